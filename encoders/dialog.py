@@ -40,6 +40,7 @@ class Architecture:
     layers: int = 1
     dropout: float = 0.0
     knowledge_dropout: float = 0.0
+    word_dropout: float = 0.0  # the share of the history's words that training replaces by the unknown word
     residual: bool = True
     boxes: bool = False  # whether visual edges come from box geometry
     edge_types: tuple[int, ...] | None = None  # the message types that the knowledge encoder sees; None for all
@@ -81,7 +82,10 @@ class DialogModel(nn.Module):
         """Each round's vector, [B, R, D]. Round t reads the caption, the turns before t and question t."""
         rounds = batch.questions.shape[1]
         question = self.dropout(self.norms[0](self.question(batch.questions, self.words)))
-        turns = self.dropout(self.norms[1](self.history(batch.history, self.words)))
+        history = batch.history
+        if self.training and self.shape.word_dropout:  # Token 0 is padding, and 1 the unknown word.
+            history = history.where(torch.rand(history.shape, device=history.device) >= self.shape.word_dropout, history.clamp_max(1))
+        turns = self.dropout(self.norms[1](self.history(history, self.words)))
         regions = self.dropout(self.norms[2](self.region(batch.regions)))
         earlier = torch.ones(1, rounds, rounds, dtype=torch.bool, device=question.device).tril()
         return self.kbgn(

@@ -1,0 +1,152 @@
+"""Reading users' files, and writing ours so that an interruption leaves nothing half-made."""
+
+import codecs
+import io
+import os
+import shutil
+import uuid
+import zipfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, Any, TypeVar
+
+import msgspec
+import platformdirs
+
+from kg.common.progress import progress
+from kg.errors import InputError
+
+PathLike = str | os.PathLike[str]
+T = TypeVar("T")
+
+
+def home_folder(home: PathLike | None = None) -> Path:
+    """Where state lives: the given folder, else `KG_HOME`, else the user's data folder."""
+    return Path(home or os.environ.get("KG_HOME") or platformdirs.user_data_dir("conceptdialog")).expanduser().resolve()
+
+
+def cache_folder() -> Path:
+    """Where downloads live, shared by every `KG_HOME`."""
+    return platformdirs.user_cache_path("conceptdialog", ensure_exists=True)
+
+
+@contextmanager
+def open_input(path: PathLike) -> Iterator[IO[bytes]]:
+    """The bytes of a plain, compressed or zipped file, with a progress bar."""
+    from isal.igzip_lib import IsalError
+    from xopen import xopen
+
+    path = Path(path)
+    try:
+        with ExitStack() as stack:
+            advance = stack.enter_context(progress(f"reading {path.name}", path.stat().st_size))
+
+            class Counted(io.FileIO):
+                def readinto(self, buffer: Any) -> int | None:
+                    count = super().readinto(buffer)
+                    advance(count or 0)
+                    return count
+
+            file = stack.enter_context(io.BufferedReader(Counted(path), 1 << 20))
+            if path.suffix.lower() == ".zip":
+                archive = stack.enter_context(zipfile.ZipFile(file))
+                members = [name for name in archive.namelist() if not name.endswith("/") and "__MACOSX" not in name]
+                if len(members) != 1:
+                    raise InputError(f"{path} holds {len(members)} files; unzip it and name the one to read")
+                yield stack.enter_context(archive.open(members[0]))
+            else:
+                yield stack.enter_context(xopen(file, "rb", threads=0))
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise InputError(f"cannot open {error.filename}: {error.strerror}") from error
+    except (EOFError, zlib.error, IsalError, zipfile.BadZipFile) as error:
+        raise InputError(f"{path} is cut short or damaged: {error}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error
+
+
+def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
+    """The lines that are not blank, each with its number and without its line ending."""
+    with open_input(path) as file:
+        for number, line in enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1):
+            if not line.isspace():
+                yield number, line.rstrip("\n")
+
+
+def read_json(path: PathLike, kind: type[T]) -> T:
+    """A user's JSON file, checked against a type. Numbers may be written as strings."""
+    with open_input(path) as file:
+        try:
+            return msgspec.json.decode(file.read().removeprefix(codecs.BOM_UTF8), type=kind, strict=False)
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise InputError(f"{path}: {error}") from error
+
+
+def check_format(what: object, found: int, supported: int) -> None:
+    if found > supported:
+        raise InputError(
+            f"{what} has format {found}, and this release reads up to format {supported}; upgrade conceptdialog"
+        )
+
+
+class _Versioned(msgspec.Struct):
+    format: int
+
+
+def read_manifest(path: Path, kind: type[T], supported: int) -> T:
+    """One of our own JSON files. A newer format is refused before its fields are looked at."""
+    try:
+        data = path.read_bytes()
+        check_format(path.parent, msgspec.json.decode(data, type=_Versioned).format, supported)
+        return msgspec.json.decode(data, type=kind)
+    except (FileNotFoundError, NotADirectoryError) as error:
+        raise InputError(f"{path.parent} holds no {path.name}") from error
+    except msgspec.DecodeError as error:
+        raise InputError(f"{path} is damaged: {error}") from error
+
+
+def _beside(path: Path) -> Path:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+
+
+@contextmanager
+def new_file(path: PathLike) -> Iterator[Path]:
+    """A name to write to, which takes the place of `path` only if the block succeeds."""
+    draft = _beside(Path(path))
+    try:
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(path)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """A folder to fill, which takes the place of `path` only if the block succeeds."""
+    draft, old = _beside(path), _beside(path)
+    draft.mkdir()
+    try:
+        yield draft
+        if path.exists():
+            path.rename(old)
+        draft.rename(path)
+        shutil.rmtree(old, ignore_errors=True)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def require_empty(path: PathLike) -> Path:
+    """An output folder that holds nothing that could be overwritten."""
+    path = Path(path)
+    if path.exists() and (path.is_file() or any(path.iterdir())):
+        raise InputError(f"{path} already exists; remove it or name another folder")
+    return path
+
+
+def write_json(path: PathLike, value: object) -> None:
+    with new_file(path) as draft:
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")

@@ -1,0 +1,1 @@
+"""Trained embeddings: their files, their scores and their life in Neo4j."""

@@ -1,0 +1,1 @@
+"""From users' files to a graph in Neo4j."""

@@ -1,0 +1,108 @@
+"""Reads a user's table of triples, as people and spreadsheets save one."""
+
+import csv
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, islice
+from pathlib import Path
+
+import polars as pl
+
+from kg.common.files import read_lines
+from kg.common.progress import note
+from kg.errors import InputError
+from kg.relations import spelling
+
+MAX_CELL = 500  # characters
+_NAMES = {
+    "start": ("start", "head", "subject", "source", "from", "h", "s", "node1", "entity1", "concept1", "arg1"),
+    "relation": ("relation", "rel", "predicate", "relationship", "type", "edge", "r", "p", "property", "label"),
+    "end": ("end", "tail", "object", "target", "to", "t", "o", "node2", "entity2", "concept2", "arg2"),
+    "weight": ("weight", "score", "confidence", "strength", "w"),
+}
+_SCHEMA = {"start": pl.String, "relation": pl.String, "end": pl.String, "weight": pl.Float64, "line": pl.Int64}
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
+
+Row = tuple[int, list[str]]
+
+
+def read_table(path: Path) -> pl.DataFrame:
+    """`start`, `relation`, `end`, `weight` and `line`. Cells stay text, and any bad row stops the reading."""
+    lines = read_lines(path)
+    first = list(islice(lines, 100))
+    rows = _rows(path, chain(first, lines), _separator([line for _, line in first]))
+    top = list(islice(rows, 100))
+    titles, columns, width = _layout(path, top)
+    for number, _ in top[:titles]:
+        note(f"{path}, line {number}: read as a title or header")
+    parsed = [_triple(path, row, columns, width) for row in chain(top[titles:], rows)]
+    if not parsed:
+        raise InputError(f"{path} holds no triples")
+    return pl.DataFrame(parsed, _SCHEMA, orient="row")
+
+
+def _separator(lines: list[str]) -> str:
+    """The one that splits most lines into three or more cells; a space only if no other splits any."""
+    plain = [_QUOTED.sub("x", line) for line in lines]
+    votes = {separator: sum(line.count(separator) >= 2 for line in plain) for separator in "\t;|,"}
+    best = max(votes, key=votes.__getitem__)
+    marked = sum(any(separator in line for separator in votes) for line in plain)
+    return best if votes[best] or marked > len(lines) / 2 else " "
+
+
+def _rows(path: Path, lines: Iterable[tuple[int, str]], separator: str) -> Iterator[Row]:
+    for number, line in lines:
+        if '"' not in line:
+            cells = line.split(None if separator == " " else separator)
+        elif separator == "\t":  # Tab-separated files are mostly written without quoting, so a stray quote is text.
+            cells = [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in line.split("\t")]
+        else:
+            try:
+                cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True, strict=True))
+            except csv.Error as error:
+                raise InputError(f"{path}, line {number}: bad quoting ({error}); a triple takes one line") from error
+        cells = [cell.strip() for cell in cells]
+        while cells and not cells[-1]:
+            cells.pop()
+        if cells:
+            yield number, cells
+
+
+def _layout(path: Path, top: list[Row]) -> tuple[int, list[int | None], int]:
+    """How many rows come before the data, the position of each of the four columns, and the most cells in a row."""
+    for position, (_, cells) in enumerate(top[:10]):
+        names = [spelling(cell) for cell in cells]
+        columns = [next((names.index(name) for name in each if name in names), None) for each in _NAMES.values()]
+        if None not in columns[:3]:
+            return position + 1, columns, len(cells)
+    titles = next((n for n, (_, cells) in enumerate(top) if sum(map(bool, cells)) > 1 and cells[0][:1] != "#"), 0)
+    if len(top) > titles + 1:
+        (number, first), second = top[titles], top[titles + 1][1]
+        if len(first) == len(second) == 4 and not _NUMBER.fullmatch(first[3]) and _NUMBER.fullmatch(second[3]):
+            titles += 1
+        elif sum(spelling(cell) in names for cell, names in zip(first, _NAMES.values(), strict=False)) >= 2 and (
+            Counter(cells[1] for _, cells in top if len(cells) > 1)[first[1]] == 1
+        ):
+            raise InputError(f"{path}, line {number} may be a header; name the columns start, relation, end and weight")
+    return titles, [0, 1, 2, 3], 4
+
+
+def _triple(path: Path, row: Row, columns: list[int | None], width: int) -> tuple[str, str, str, float, int]:
+    number, cells = row
+    start, relation, end, weight = (cells[n] if n is not None and n < len(cells) else "" for n in columns)
+    if not (start and relation and end) or len(cells) > width:
+        problem = f"expected a start, a relation, an end and perhaps a weight, and found {str(cells)[:120]}"
+    elif max(len(start), len(relation), len(end)) > MAX_CELL:
+        problem = f"a cell is longer than {MAX_CELL} characters"
+    elif not weight:
+        return start, relation, end, 1.0, number
+    elif re.fullmatch(r"[1-9]\d{0,2},\d{3}", weight):
+        problem = f"the weight {weight} may hold a decimal comma or a thousands separator; write it with a point"
+    elif _NUMBER.fullmatch(weight) and math.isfinite(value := float(weight.replace(",", "."))):
+        return start, relation, end, value, number
+    else:
+        problem = f"the weight {weight[:40]!r} is not a number"
+    raise InputError(f"{path}, line {number}: {problem}")

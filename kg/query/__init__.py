@@ -1,0 +1,1 @@
+"""Ad-hoc questions: the one layer under Python, the shell and HTTP."""

@@ -1,0 +1,1 @@
+"""Neo4j: running our own, and talking to any."""

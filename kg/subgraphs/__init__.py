@@ -1,0 +1,1 @@
+"""Grounding, per-round subgraphs and their cache."""

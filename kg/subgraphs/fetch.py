@@ -1,0 +1,76 @@
+"""The graph work of subgraphs, done in Cypher for one dialog or thousands at once."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from kg.server.database import Database, quoted
+from kg.subgraphs.options import Pin
+from kg.view.triples import unpack
+
+# Reading a property costs far more than following a relationship, so concepts that only one relationship
+# reaches are dropped before any is read. A seed reaches itself by the second branch, and so always stays.
+_NEIGHBOURHOOD = """
+UNWIND $seeds AS uri
+MATCH (seed:Concept {{uri: uri}})
+CALL (seed) {{
+    MATCH (seed)-[r:{types}]-(other) RETURN other, r
+    UNION ALL
+    RETURN seed AS other, null AS r
+}}
+WITH other, collect(r) AS rs, count(*) AS reached
+WHERE reached > 1
+WITH other, reached > size(rs) AS is_seed, rs
+WHERE is_seed OR any(r IN rs WHERE r.{score} > $threshold)
+WITH collect(other.id) AS ids, collect(CASE WHEN other.id IS NOT NULL THEN other.uri END) AS uris, collect(rs) AS groups
+CALL (groups) {{
+    UNWIND groups AS rs UNWIND rs AS r
+    WITH r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
+    RETURN collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
+}}
+RETURN ids, uris, triples, scores
+"""
+
+
+class Neighbourhood(NamedTuple):
+    """Seeds and possible bridges, numbered in the order of their URIs, and each seed's edges, best first."""
+
+    ids: np.ndarray
+    uris: list[str]
+    starts: np.ndarray  # concept n's edges are starts[n]:starts[n + 1]
+    other: np.ndarray
+    edge_type: np.ndarray  # of the message from `other` into the seed
+    score: np.ndarray
+
+
+def fetch(db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin) -> Neighbourhood:
+    """`seeds` maps URIs to ids, and `types` are the relationship types that make up the chosen relations."""
+    options = pin.options
+    ids, uris, triples, scores = [], [], [], []
+    if seeds and types:
+        query = _NEIGHBOURHOOD.format(
+            types="|".join(map(quoted, types)), score=quoted(f"{options.score}_{options.embedding}")
+        )
+        ids, uris, triples, scores = db.read(query, seeds=list(seeds), threshold=options.threshold)[0]
+    id_of = dict(zip(uris, ids, strict=True)) | dict(seeds)
+    uris = sorted(id_of)
+    concept = np.array([id_of[uri] for uri in uris], np.int32)
+    by_id = np.argsort(concept)
+    is_seed = np.isin(concept, list(seeds.values()))
+
+    packed, first = np.unique(np.array(triples, np.int64), return_index=True)  # An edge between seeds comes twice.
+    score = np.array(scores, np.float32)[first]
+    head, relation, tail = unpack(packed)
+    head, tail = (by_id[np.searchsorted(concept, end, sorter=by_id) % max(len(uris), 1)] for end in (head, tail))
+    seed, other = np.concatenate([head, tail]), np.concatenate([tail, head])
+    edge_type = np.concatenate([np.array(pin.inverses())[relation], relation])
+    name_rank = np.argsort(np.argsort(pin.relations))[relation]
+    # Ties go by the other end's URI, then the relation's name, then outgoing first.
+    tie = (other * len(pin.relations) + np.tile(name_rank, 2)) * 2 + np.repeat([0, 1], len(packed))
+    score = np.tile(score, 2)
+    order = np.flatnonzero(is_seed[seed])
+    # The bits of a float that is not negative sort as it does, which lets one key hold the seed and the score.
+    order = order[np.lexsort((tie[order], (seed[order] << 32) - score.view(np.int32)[order]))]
+    starts = np.searchsorted(seed[order], np.arange(len(uris) + 1))
+    return Neighbourhood(concept, uris, starts, other[order].astype(np.int32), edge_type[order], score[order])

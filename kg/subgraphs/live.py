@@ -1,0 +1,97 @@
+"""Builds subgraphs from the graph in Neo4j."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+import numpy as np
+
+from kg.common.tables import Table
+from kg.dialogs import Dialog
+from kg.embeddings import deploy
+from kg.errors import GraphChanged, unknown
+from kg.relations import choose_merged, merged_as
+from kg.state import State
+from kg.subgraphs.cache import Cache
+from kg.subgraphs.cut import cut
+from kg.subgraphs.entry import Entry
+from kg.subgraphs.fetch import Neighbourhood, fetch
+from kg.subgraphs.ground import Mention, grounder_id
+from kg.subgraphs.options import Pin, SubgraphOptions
+from kg.subgraphs.service import Subgraphs
+
+if TYPE_CHECKING:
+    from kg.graph import Graph
+
+
+def pin(graph: "Graph", given: Mapping[str, Any]) -> Subgraphs:
+    options, state = SubgraphOptions.parse(given), graph.state()
+    facts = state.facts
+    relations = choose_merged(options.relations, facts.relations)
+    if options.language not in facts.languages:
+        raise unknown("language", options.language, facts.languages)
+    embedding = options.embedding or state.embedding or graph.default_embedding()
+    scoring = deploy.ensure_scores(graph, embedding, options.score)
+    threshold = scoring.threshold if options.threshold is None else options.threshold
+    options = msgspec.structs.replace(options, relations=relations, embedding=scoring.embedding, threshold=threshold)
+    pinned = Pin(state.fingerprint, facts.revision, grounder_id(), options, facts.concepts, facts.relations)
+    return Subgraphs(pinned, Cache.of_home(graph.home), LiveSource(graph, pinned))
+
+
+def round_seeds(utterances: Iterable[Sequence[Mention]], max_nodes: int) -> list[list[str]]:
+    """After each question, the most recently mentioned concepts, with the latest last."""
+    recent: dict[str, None] = {}
+    rounds = []
+    for position, mentions in enumerate(utterances):
+        for mention in mentions:
+            recent.pop(mention.concept, None)
+            recent[mention.concept] = None
+        if position % 2:
+            rounds.append(list(recent)[-max_nodes:])
+    return rounds
+
+
+class LiveSource:
+    def __init__(self, graph: "Graph", pinned: Pin) -> None:
+        self.graph, self.pin = graph, pinned
+
+    def _unchanged(self) -> State:
+        state = self.graph.state()
+        if (state.fingerprint, state.facts.revision) != (self.pin.fingerprint, self.pin.revision):
+            self.graph.grounder(self.pin.revision, self.pin.options.language).forget()
+            raise GraphChanged(
+                f"the graph's facts changed (revision {self.pin.revision} is now {state.facts.revision}), so subgraphs "
+                "that are not cached cannot be built as they were pinned; start again on the present graph"
+            )
+        return state
+
+    def build(self, dialogs: Sequence[Dialog]) -> tuple[list[Entry], dict[int, str]]:
+        options = self.pin.options
+        assert options.threshold is not None and options.embedding is not None
+        state = self._unchanged()
+        deploy.ensure_scores(self.graph, options.embedding, options.score)  # Loading the same file again drops them.
+        types = [kind for kind in state.facts.counts if (name := merged_as(kind)) and name[0] in options.relations]
+        texts = [dialog.utterances() for dialog in dialogs]
+        distinct = {text for utterances in texts for text in utterances}
+        mentions = self.graph.grounder(self.pin.revision, options.language).ground(distinct)
+        seeds = [round_seeds((mentions[text] for text in utterances), options.max_nodes) for utterances in texts]
+        ids = {mention.concept: mention.id for text in distinct for mention in mentions[text]}
+        around = fetch(self.graph.db, ids, types, self.pin)
+        self._unchanged()
+        entries = list(cut(around, seeds, options.threshold, options.max_edges))
+        return entries, _uris_used(around, entries)
+
+    def uris(self, ids: Sequence[int]) -> dict[int, str]:
+        query = "MATCH (c:Concept) WHERE c.uri STARTS WITH '/c/' AND c.id IN $ids RETURN c.id, c.uri"
+        rows = self.graph.db.read(query, ids=ids)
+        self._unchanged()
+        return {number: uri for number, uri in rows}
+
+    def vectors(self) -> Table:
+        assert self.pin.options.embedding is not None
+        return deploy.obtain(self.graph, self.pin.options.embedding).entities
+
+
+def _uris_used(around: Neighbourhood, entries: Sequence[Entry]) -> dict[int, str]:
+    used = np.isin(around.ids, np.concatenate([entry.concept for entry in entries]))
+    return {int(around.ids[n]): around.uris[n] for n in np.flatnonzero(used).tolist()}

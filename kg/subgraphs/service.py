@@ -1,0 +1,113 @@
+"""Subgraphs on demand: from the cache, and built where they are not there."""
+
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Protocol
+
+import msgspec
+import numpy as np
+import xxhash
+from filelock import FileLock
+
+from kg.common.progress import progress
+from kg.common.tables import Table
+from kg.dialogs import Dialog
+from kg.subgraphs.cache import Cache
+from kg.subgraphs.entry import Entry
+from kg.subgraphs.expand import RoundArrays, expand
+from kg.subgraphs.options import Pin
+from kg.subgraphs.rounds import Round, readable
+
+BUILD_AT_ONCE = 4096  # dialogs; they share most of their words, so one query serves them all
+
+
+class Source(Protocol):
+    """Where subgraphs that are not cached come from."""
+
+    def build(self, dialogs: Sequence[Dialog]) -> tuple[list[Entry], dict[int, str]]:
+        """Each dialog's entry, and the URIs of their concepts."""
+
+    def uris(self, ids: Sequence[int]) -> dict[int, str]: ...
+
+    def vectors(self) -> Table: ...
+
+
+def chunks(dialogs: Sequence[Dialog]) -> Iterator[Sequence[Dialog]]:
+    return (dialogs[start : start + BUILD_AT_ONCE] for start in range(0, len(dialogs), BUILD_AT_ONCE))
+
+
+class Subgraphs:
+    """The subgraphs of one pin. Get it from `Graph.pin` or `open_bundle`."""
+
+    def __init__(self, pin: Pin, cache: Cache, source: Source) -> None:
+        self.pin, self.cache, self._source = pin, cache, source
+        self._digest, self._inverses = pin.digest(), pin.inverses()
+        self._uris: dict[int, str] = {}
+
+    def key(self, dialog: Dialog) -> str:
+        return self._digest + xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(dialog.utterances()))
+
+    def vectors(self) -> Table:
+        """The pinned embedding's concept vectors."""
+        return self._source.vectors()
+
+    def missing(self, dialogs: Sequence[Dialog]) -> Iterator[tuple[str, Dialog]]:
+        """The dialogs that are not cached, with their keys."""
+        for chunk in chunks(dialogs):
+            keyed = {self.key(dialog): dialog for dialog in chunk}
+            present = self.cache.present(list(keyed))
+            yield from (item for item in keyed.items() if item[0] not in present)
+
+    def _build(self, dialogs: dict[str, Dialog]) -> dict[str, bytes]:
+        if not dialogs:
+            return {}
+        entries, uris = self._source.build(list(dialogs.values()))
+        rows = [(key, entry.rounds, entry.to_bytes()) for key, entry in zip(dialogs, entries, strict=True)]
+        self.cache.put(rows, self.pin.revision, uris)
+        self._uris.update(uris)
+        return {key: data for key, _, data in rows}
+
+    def warm(self, dialogs: Sequence[Dialog]) -> dict[str, int]:
+        """Build what is not cached. Nothing needs this first; it moves the cost out of a later job."""
+        rounds = built = 0
+        with progress("building subgraphs", len(dialogs)) as advance:
+            for chunk in chunks(dialogs):
+                new = self._build(dict(self.missing(chunk)))
+                rounds += sum(len(dialog.questions) for dialog in chunk)
+                built += sum(len(dialog.questions) for dialog in chunk if self.key(dialog) in new)
+                advance(len(chunk))
+        return {"rounds": rounds, "built": built, "bytes": self.cache.stats()["bytes"]}
+
+    def _entries(self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog]) -> list[Entry]:
+        keys = [self.key(dialog) for dialog in dialogs]
+        found = self.cache.get(keys)
+
+        def absent() -> dict[str, Dialog]:
+            return {key: dialog for key, dialog in zip(keys, dialogs, strict=True) if key not in found}
+
+        if upcoming and absent():
+            with FileLock(self.cache.path.with_name(f"{self._digest}.lock")):  # Another worker may be building these.
+                found = self.cache.get(keys)
+                if wanted := absent():
+                    found |= self._build(wanted | dict(islice(self.missing(upcoming), BUILD_AT_ONCE)))
+        found |= self._build(absent())
+        return [Entry.from_bytes(found[key]) for key in keys]
+
+    def arrays(self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog] = (), *, reverse: bool = False) -> RoundArrays:
+        """Every round of these dialogs. If any is not cached, thousands of `upcoming` are built along with it."""
+        return expand(self._entries(dialogs, upcoming), self._inverses, reverse)
+
+    def uris(self, ids: np.ndarray) -> list[str]:
+        numbers, known = ids.tolist(), self._uris
+        if new := set(numbers).difference(known):
+            known.update(self.cache.uris(self.pin.revision, new))
+            if new := new.difference(known):  # The cache was cleared after the entry was read.
+                known.update(self._source.uris(sorted(new)))
+        return [known[number] for number in numbers]
+
+    def rounds(self, dialogs: Sequence[Dialog]) -> Iterator[list[Round]]:
+        """For each dialog, its rounds in readable form."""
+        for chunk in chunks(dialogs):
+            for dialog, entry in zip(chunk, self._entries(chunk, ()), strict=True):
+                arrays = expand([entry], self._inverses, False)
+                yield readable(arrays, self.uris(arrays.concept), self.pin.relations, dialog.image_id)

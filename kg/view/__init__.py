@@ -1,0 +1,1 @@
+"""The merged view that subgraphs and embeddings see, and keeping it true to the facts."""

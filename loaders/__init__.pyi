@@ -1,0 +1,5 @@
+from .graphs import GraphBatcher as GraphBatcher
+from .store import FeatureStore as FeatureStore
+from .visdial import DialogBatch as DialogBatch
+from .visdial import VisDial as VisDial
+from .vocabulary import Vocabulary as Vocabulary

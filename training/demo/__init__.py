@@ -1,0 +1,1 @@
+"""`kg demo`: the whole product on a small, model-written world."""

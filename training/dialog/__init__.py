@@ -1,0 +1,1 @@
+"""Visual Dialog: settings, the training task, metrics and evaluation."""

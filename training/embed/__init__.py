@@ -1,0 +1,1 @@
+"""Knowledge-graph embedding experiments with PyKEEN models."""

@@ -1,0 +1,81 @@
+"""The four fast models as one shape: a query vector from an entity and a relation, compared with every candidate.
+
+Comparing is a matrix product, which is what makes shared negatives and full ranking cheap. Complex vectors are held
+as PyKEEN holds them, with real and imaginary parts alternating.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+
+def _complex_product(a: Tensor, b: Tensor) -> Tensor:
+    a, b = (torch.view_as_complex(x.unflatten(-1, (-1, 2))) for x in (a, b))
+    return torch.view_as_real(a * b).flatten(-2)
+
+
+def _conjugate(r: Tensor) -> Tensor:
+    return (r.unflatten(-1, (-1, 2)) * r.new_tensor([1, -1])).flatten(-2)
+
+
+def unit_phases(r: Tensor) -> Tensor:
+    return F.normalize(r.unflatten(-1, (-1, 2)), dim=-1).flatten(-2)
+
+
+@dataclass(frozen=True)
+class Algebra:
+    query: Callable[[Tensor, Tensor], Tensor]  # from a head and a relation, to compare with tails
+    invert: Callable[[Tensor], Tensor]  # the relation that leads from a tail to its heads
+    norm: int | None  # a score is minus this distance, or with None a dot product
+    rotates: bool = False  # whether relations are kept on the unit circle
+
+    def both_ways(self, relations: Tensor, reciprocal: bool) -> Tensor:
+        """[2 * relations, D]: row 2r leads to tails and row 2r + 1 to heads, as in PyKEEN's reciprocal models."""
+        return relations if reciprocal else torch.stack([relations, self.invert(relations)], 1).flatten(0, 1)
+
+    def pairs(self, queries: Tensor, entities: Tensor) -> Tensor:
+        """[..., D] and [..., D] -> [...]"""
+        if self.norm is None:
+            return (queries * entities).sum(-1)
+        return -torch.linalg.vector_norm(queries - entities, self.norm, -1)
+
+    def grid(self, queries: Tensor, entities: Tensor) -> Tensor:
+        """[chunks, N, D] and [chunks, M, D] -> [chunks, N, M]"""
+        if self.norm is None:
+            return queries @ entities.mT
+        if self.norm == 1:
+            return -torch.cdist(queries, entities, 1)
+        return _NegativeDistance.apply(queries, entities)
+
+
+class _NegativeDistance(torch.autograd.Function):
+    """-|q - e| for every pair. Written out, its backward pass is two matrix products and few passes over the pairs."""
+
+    @staticmethod
+    def forward(ctx: torch.autograd.function.BackwardCFunction, queries: Tensor, entities: Tensor) -> Tensor:
+        q, e = (torch.linalg.vector_norm(x, dim=-1).square_() for x in (queries, entities))
+        scores = (q[:, :, None] + e[:, None]).baddbmm_(queries, entities.mT, alpha=-2).clamp_min_(1e-6).sqrt_().neg_()
+        ctx.save_for_backward(queries, entities, scores)
+        return scores
+
+    @staticmethod
+    def backward(ctx: torch.autograd.function.BackwardCFunction, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+        queries, entities, scores = ctx.saved_tensors
+        weights = grad / scores
+        return (
+            (queries * weights.sum(2, keepdim=True)).baddbmm_(weights, entities, alpha=-1),
+            (entities * weights.sum(1)[..., None]).baddbmm_(weights.mT, queries, alpha=-1),
+        )
+
+
+def algebra_of(model: str, norm: int) -> Algebra | None:
+    """None for a model that is not on the fast path."""
+    return {
+        "TransE": Algebra(torch.add, torch.neg, norm),
+        "RotatE": Algebra(_complex_product, _conjugate, 2, rotates=True),
+        "DistMult": Algebra(torch.mul, torch.clone, None),
+        "ComplEx": Algebra(_complex_product, _conjugate, None),
+    }.get(model)
