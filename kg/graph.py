@@ -137,7 +137,7 @@ class Graph(Queries):
         """The cosine of two terms' vectors."""
         from kg.query.related import relatedness
 
-        return relatedness(self, a, b, vectors)
+        return relatedness(self, [(a, 1.0)], b, vectors)
 
     def export(self, file: PathLike, **filters: Any) -> dict[str, Any]:
         """Write the facts that pass `relation`, `language`, `min_weight` and `source` as a table that `load` reads."""
@@ -165,6 +165,12 @@ class Graph(Queries):
     def subgraph(self, dialog: Dialog, **options: Any) -> list["Round"]:
         """The subgraph of each round, from the graph as it is now. `SubgraphOptions` lists the options."""
         return next(self.pin(**options).rounds([dialog]))
+
+    def explain(self, dialog: Dialog, **options: Any) -> dict[str, Any]:
+        """As `subgraph`, with the words behind each seed, and the edges that were cut and why."""
+        from kg.subgraphs.explain import explain
+
+        return explain(self, dialog, options)
 
     def pin(self, **options: Any) -> "Subgraphs":
         """Subgraphs of the present revision, embedding and options, which later changes never alter."""

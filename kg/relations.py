@@ -36,7 +36,7 @@ MERGED = tuple(_MERGES)
 COMMON = tuple(name for name in MERGED if name not in _RARE)  # the thesis's table 7.2
 CONCEPTNET = (*_MERGED_AS, *_LEFT_OUT.split(), *(f"dbpedia/{name}" for name in _DBPEDIA.split()))
 SYMMETRIC_MERGED = ("antonym", "relatedto")
-SYMMETRIC = ("RelatedTo", "SimilarTo", "Synonym", "Antonym", "DistinctFrom", "EtymologicallyRelatedTo", "LocatedNear")
+SYMMETRIC = ("RelatedTo", "SimilarTo", "Synonym", "Antonym", "DistinctFrom", "EtymologicallyRelatedTo")
 
 
 def merged_as(kind: str) -> tuple[str, bool] | None:

@@ -1,5 +1,6 @@
 """Commands that run servers and load the graph."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
@@ -57,10 +58,15 @@ def serve(
     port: Annotated[int, option("0 picks a free one.", min=0, max=65535)] = 8084,
     host: Annotated[str, option("There is no login: any other address shows the graph to that network.")] = "127.0.0.1",
     vectors: Annotated[str | None, option("The table or embedding behind /related. Default: the active embedding.")] = None,
+    allow_origin: Annotated[list[str] | None, option("A site whose pages may use the API, such as http://localhost:3000.")] = None,
     json: Json = False,
 ) -> None:
     """Serve ConceptNet's web API and the explorer page."""
     graph = connect()
     from kg.web.server import serve
 
-    serve(graph, host=host, port=port, vectors=vectors, on_ready=lambda url: show({"url": url}, json))
+    def announce(url: str) -> None:
+        show({"url": url}, json)
+        sys.stdout.flush()
+
+    serve(graph, host=host, port=port, vectors=vectors, origins=allow_origin or (), on_ready=announce)

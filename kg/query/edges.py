@@ -8,6 +8,7 @@ from kg.errors import InputError, unknown, within
 from kg.query.ask import EDGE, EDGE_ORDER, MAX_LIMIT, WEIGHT, ask, edge, typed
 from kg.query.lookup import Term, check_language, existing, readings, resolve
 from kg.query.results import Edge, Result
+from kg.relations import SYMMETRIC
 from kg.server.database import Database
 from kg.terms import language_of, split_uri
 
@@ -25,6 +26,7 @@ class Criteria:
     other: str | None = None  # the end that `node` is not
     types: Sequence[str] = ()
     source: str | None = None  # a data set (/d/...) or a contributor, process or activity (/s/...)
+    dataset: str | None = None  # so that a data set and a contributor can both be asked for
     min_weight: float | None = None
     language: str | None = None  # of both ends
 
@@ -52,14 +54,16 @@ class Criteria:
         if self.min_weight is not None:
             tests.append(f"{WEIGHT} >= $min_weight")
             parameters["min_weight"] = self.min_weight
-        if self.source:
-            if not self.source.startswith(("/d/", "/s/")):
-                raise InputError(f"a source begins with /d/ or /s/, such as /d/wordnet; {self.source!r} does not")
-            parameters["source"] = self.source.rstrip("/")
+        for name in ("source", "dataset"):
+            if not (uri := getattr(self, name)):
+                continue
+            if not uri.startswith(("/d/", "/s/")):
+                raise InputError(f"a {name} begins with /d/ or /s/, such as /d/wordnet; {uri!r} does not")
+            parameters[name] = uri.rstrip("/")
             tests.append(
-                "r.dataset + '/' STARTS WITH $source + '/'"
-                if self.source.startswith("/d/")
-                else """r.sources CONTAINS '"' + $source + '"' OR r.sources CONTAINS '"' + $source + '/'"""
+                f"r.dataset + '/' STARTS WITH ${name} + '/'"
+                if uri.startswith("/d/")
+                else f"""r.sources CONTAINS '"' + ${name} + '"' OR r.sources CONTAINS '"' + ${name} + '/'"""
             )
         return " AND ".join(f"({test})" for test in tests) or "true", parameters
 
@@ -93,7 +97,7 @@ def find_edges(db: Database, criteria: Criteria, limit: int, offset: int) -> Res
 def _about(criteria: Criteria, term: Term, direction: str) -> Criteria:
     if direction not in DIRECTIONS:
         raise unknown("direction", direction, DIRECTIONS)
-    changes: dict[str, Any] = {DIRECTIONS[direction]: f"{term.uri}/{term.sense}"}
+    changes: dict[str, Any] = {DIRECTIONS[direction]: str(term)}
     if criteria.language:  # About a term, it is the language of the other end.
         changes |= {"language": None, {"both": "other", "out": "end", "in": "start"}[direction]: f"/c/{criteria.language}"}
     return replace(criteria, **changes)
@@ -107,7 +111,25 @@ def edges_of(db: Database, text: str, language: str, direction: str, criteria: C
             check_language(db, criteria.language)
         if (found := resolve(db, text, language)) != term:
             term, (total, edges) = found, _pages(db, _about(criteria, found, direction), limit, offset)[0]
-    return Result("edges", edges, term=f"{term.uri}/{term.sense}".rstrip("/"), total=total)
+    return Result("edges", edges, term=str(term), total=total)
+
+
+def edges_by_relation(db: Database, text: str, language: str, limit: int) -> Result:
+    """The groups with the most weight in their first edges come first."""
+    within("limit", limit, 0, MAX_LIMIT)
+    term = resolve(db, text, language)
+    where, parameters = Criteria(node=str(term)).conditions(None if term.sense else "node")
+    query = f"""MATCH (c:Concept {{uri: $uri}})-[r]-(:Concept) WHERE {where}
+        WITH r, c ORDER BY {EDGE_ORDER}
+        WITH type(r) AS type, CASE WHEN type(r) IN $symmetric THEN 'both' WHEN startNode(r) = c THEN 'out' ELSE 'in' END
+             AS direction, collect(r) AS rs
+        RETURN collect([type, direction, size(rs), [r IN rs[..$limit] | {EDGE}]]) AS answer"""
+    groups = [
+        {"relation": f"/r/{kind}", "direction": direction, "total": total, "edges": list(map(edge, rows))}
+        for kind, direction, total, rows in ask(db, query, uri=term.uri, symmetric=list(SYMMETRIC), limit=limit, **parameters)
+    ]
+    groups.sort(key=lambda group: (-sum(each.weight for each in group["edges"]), group["relation"], group["direction"]))
+    return Result("groups", groups, term=str(term))
 
 
 def edges_of_many(db: Database, texts: Sequence[str], language: str, direction: str, criteria: Criteria, limit: int) -> dict[str, Result | None]:

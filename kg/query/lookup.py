@@ -24,6 +24,9 @@ class Term(NamedTuple):
     uri: str
     sense: str = ""
 
+    def __str__(self) -> str:
+        return f"{self.uri}/{self.sense}" if self.sense else self.uri
+
 
 def readings(text: str, language: str = "en") -> list[Term]:
     """The concepts that a text or URI may mean, best first. All spell the same word.

@@ -57,6 +57,10 @@ class Queries:
         criteria = self._criteria(relation, language=language, min_weight=min_weight, source=source)
         return edges.edges_of_many(self.db, terms, term_language, direction, criteria, limit)
 
+    def edges_by_relation(self, term: str, *, limit: int = 10, term_language: str = "en") -> Result:
+        """For each relation and direction, the `total` and the heaviest `edges`."""
+        return edges.edges_by_relation(self.db, term, term_language, limit)
+
     def find_edges(self, *, relation: Relations = None, limit: int = 50, offset: int = 0, **criteria: Any) -> Result:
         """Edges by `start`, `end`, `node`, `other` (URIs or their first pieces), `source`, `min_weight` and `language`."""
         return edges.find_edges(self.db, self._criteria(relation, **criteria), limit, offset)

@@ -52,6 +52,14 @@ class Space:
         near = [uri for uri in one_edit_away(terms[0].uri) if self.row(uri) is not None][:5]
         raise NotFound(f"{text!r} ({terms[0].uri}) has no vector in {self.name}" + (f"; did you mean {', '.join(near)}?" if near else ""))
 
+    def blend(self, terms: Sequence[tuple[str, float]], language: str = "en") -> tuple[list[str], np.ndarray]:
+        """The URIs of weighted terms, and the direction of their sum."""
+        uris, vectors = zip(*(self.find(text, language) for text, _ in terms), strict=True)
+        total = np.array([weight for _, weight in terms]) @ np.array(vectors)
+        if not (np.isfinite(total).all() and total.any()):
+            raise InputError("the terms' weighted vectors add up to nothing")
+        return list(uris), _unit(total)
+
 
 def _unit(vectors: np.ndarray) -> np.ndarray:
     vectors = vectors.astype(np.float32)
@@ -80,11 +88,8 @@ def related(
     """Nearest to a weighted sum of terms. Exact, unless the embedding has a vector index and no language is asked for."""
     within("limit", limit, 0, MAX_LIMIT)
     space = open_space(graph, vectors)
-    found = [space.find(text, language or "en") for text, _ in terms]
-    target = _unit(np.sum([vector * weight for (_, vector), (_, weight) in zip(found, terms, strict=True)], 0))
-    if not (np.isfinite(target).all() and target.any()):
-        raise InputError("the terms' weighted vectors add up to nothing")
-    count = limit + len(found)
+    asked, target = space.blend(terms, language or "en")
+    count = limit + len(asked)
     index = f"vector_{space.table.path.parent.name}"
     indexed = not language and space.table.path.name == "entities" and _has_index(graph, index)
     if indexed:  # The index is approximate: asking it for more, and scoring those exactly, misses fewer.
@@ -97,7 +102,6 @@ def related(
             raise unknown("language", str(language), set(space.languages))
         scores = scores[rows] if language else scores
     top = np.flatnonzero(scores >= np.partition(scores, -count)[-count]) if count < len(scores) else np.arange(len(scores))
-    asked = [uri for uri, _ in found]
     own = () if itself else {space.row(uri) for uri in asked}
     nearest = sorted((-float(scores[n]), space.uri(rows[n])) for n in top if rows[n] not in own)[:limit]
     listed = [{"concept": uri, "score": -score} for score, uri in nearest]
@@ -109,6 +113,6 @@ def _has_index(graph: "Graph", name: str) -> bool:
     return (graph.server is None or graph.status()["state"] == "running") and bool(graph.db.read(_ONLINE, name=name))
 
 
-def relatedness(graph: "Graph", a: str, b: str, vectors: str | None) -> float:
+def relatedness(graph: "Graph", terms: Sequence[tuple[str, float]], other: str, vectors: str | None) -> float:
     space = open_space(graph, vectors)
-    return float(space.find(a)[1] @ space.find(b)[1])
+    return float(space.blend(terms)[1] @ space.find(other)[1])

@@ -9,7 +9,8 @@ import xxhash
 from kg.errors import InputError, unknown
 from kg.relations import SYMMETRIC_MERGED
 
-Limit = Annotated[int, msgspec.Meta(ge=1, le=10_000)]
+NO_LIMIT = 1_000_000
+Limit = Annotated[int, msgspec.Meta(ge=1, le=NO_LIMIT)]
 
 
 class SubgraphOptions(msgspec.Struct, frozen=True):

@@ -19,7 +19,7 @@ def test_every_skipped_row_is_counted_by_reason(graph, tmp_path, capsys, monkeyp
     with path.open("a") as file:
         file.writelines([dump_line("dog", "ExternalURL", "http://example.org/dog"), dump_line("cat", "IsA", "pet", 0.5), "\n", *bad])
     result = graph.load(path)
-    assert result == {"concepts": 31, "edges": len(FACTS) - 1, "skipped": {"language": 1, "external_url": 1, "malformed": 4, "duplicate": 1}}
+    assert result == {"concepts": 30, "edges": len(FACTS) - 1, "skipped": {"language": 1, "external_url": 1, "malformed": 4, "duplicate": 1}}
     assert f"dump.csv, line {len(FACTS) + 5}: skipped" in capsys.readouterr().err
     assert graph.edges("cat", relation="IsA")[0].weight == 4.0
     info = kg_json("info")
@@ -31,8 +31,8 @@ def test_the_schema_is_as_documented(graph, tmp_path):
     rows = graph.cypher("MATCH (:Concept {uri: '/c/en/dog'})-[r:IsA]->(x) RETURN x.name, r.start_sense, r.end_sense ORDER BY r.weight")
     assert [list(row.values()) for row in rows] == [["pet", None, None], ["pet", "n", "n/wn/animal"]]
     concepts = [row["c"] for row in graph.cypher("MATCH (c:Concept) RETURN c ORDER BY c.uri")]
-    assert [each["id"] for each in concepts] == list(range(32))
-    assert concepts[-1] == {"uri": "/c/fr/chien", "name": "chien", "language": "fr", "id": 31, "degree": 1}
+    assert [each["id"] for each in concepts] == list(range(31))
+    assert concepts[-1] == {"uri": "/c/fr/chien", "name": "chien", "language": "fr", "id": 30, "degree": 1}
 
 
 def test_the_same_facts_in_any_form_give_the_same_fingerprint(graph, tmp_path):
