@@ -84,7 +84,9 @@ class DialogModel(nn.Module):
         question = self.dropout(self.norms[0](self.question(batch.questions, self.words)))
         history = batch.history
         if self.training and self.shape.word_dropout:  # Token 0 is padding, and 1 the unknown word.
-            history = history.where(torch.rand(history.shape, device=history.device) >= self.shape.word_dropout, history.clamp_max(1))
+            history = history.where(
+                torch.rand(history.shape, device=history.device) >= self.shape.word_dropout, history.clamp_max(1)
+            )
         turns = self.dropout(self.norms[1](self.history(history, self.words)))
         regions = self.dropout(self.norms[2](self.region(batch.regions)))
         earlier = torch.ones(1, rounds, rounds, dtype=torch.bool, device=question.device).tril()

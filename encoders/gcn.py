@@ -18,7 +18,7 @@ class QuestionGCN(MessagePassing):
         self.question = nn.Linear(width, width, bias=False)
 
     def forward(self, x: Tensor, edge_index: Tensor, seeds: Tensor, question: Tensor, batch: Tensor) -> Tensor:
-        """`seeds` are node numbers, `question` has a row a graph, `batch` is each node's graph. Returns a row a seed."""
+        """`seeds` are node numbers, `question` has a row a graph, `batch` is each node's graph. Gives a row a seed."""
         row = torch.full_like(batch, -1)
         row[seeds] = torch.arange(len(seeds), device=x.device)
         source, target = edge_index[0], row[edge_index[1]]

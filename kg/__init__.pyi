@@ -1,11 +1,11 @@
 from .dialogs import Dialog as Dialog
 from .dialogs import read_dialogs as read_dialogs
 from .errors import KgError as KgError
+from .errors import NotFound as NotFound
 from .graph import Graph as Graph
 from .graph import connect as connect
-from .subgraphs.bundle import open_bundle as open_bundle
-from .subgraphs.options import SubgraphOptions as SubgraphOptions
+from .query.results import Result as Result
 from .subgraphs.bundle import export_bundle as export_bundle
 from .subgraphs.bundle import import_bundle as import_bundle
-from .errors import NotFound as NotFound
-from .query.results import Result as Result
+from .subgraphs.bundle import open_bundle as open_bundle
+from .subgraphs.options import SubgraphOptions as SubgraphOptions

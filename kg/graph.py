@@ -53,7 +53,9 @@ class Graph(Queries):
             found = {"state": "unreachable", "error": str(error)}
         return found | {"managed": False, "uri": self.db.endpoint.uri}
 
-    def load(self, file: PathLike | None = None, languages: str | Sequence[str] = "en", *, add: bool = False) -> dict[str, Any]:
+    def load(
+        self, file: PathLike | None = None, languages: str | Sequence[str] = "en", *, add: bool = False
+    ) -> dict[str, Any]:
         """Replace the graph with a ConceptNet dump or a table of triples, or `add` one to it.
 
         With no file, ConceptNet 5.7 is downloaded.
@@ -100,7 +102,9 @@ class Graph(Queries):
             "fingerprint": state.fingerprint,
             "revision": facts.revision,
             "languages": facts.languages,
-            "relations": {f"/r/{kind}": facts.counts[kind] for kind in sorted(facts.counts, key=lambda k: -facts.counts[k])},
+            "relations": {
+                f"/r/{kind}": facts.counts[kind] for kind in sorted(facts.counts, key=lambda k: -facts.counts[k])
+            },
         }
 
     @property
@@ -127,8 +131,10 @@ class Graph(Queries):
             raise InputError("this graph has no embedding yet; run `kg embed train`")
         return embedding
 
-    def related(self, term: str, *, vectors: str | None = None, limit: int = 20, language: str | None = None) -> "Result":
-        """The nearest terms by cosine, under an embedding (the default, unless named) or a table of the feature store."""
+    def related(
+        self, term: str, *, vectors: str | None = None, limit: int = 20, language: str | None = None
+    ) -> "Result":
+        """The nearest terms by cosine, under the active embedding, another, or a table of the feature store."""
         from kg.query.related import related
 
         return related(self, [(term, 1.0)], vectors, limit, language)
@@ -148,7 +154,9 @@ class Graph(Queries):
     def to_py2neo(self) -> Any:
         """A `py2neo.Graph` on the same server. It needs the `py2neo` extra."""
         endpoint = self.db.endpoint
-        return optional("py2neo").Graph(endpoint.uri, auth=(endpoint.username, endpoint.password), name=endpoint.database)
+        return optional("py2neo").Graph(
+            endpoint.uri, auth=(endpoint.username, endpoint.password), name=endpoint.database
+        )
 
     def grounder(self, revision: str, language: str) -> "Grounder":
         from kg.subgraphs.ground import Grounder
@@ -174,6 +182,6 @@ class Graph(Queries):
 
     def pin(self, **options: Any) -> "Subgraphs":
         """Subgraphs of the present revision, embedding and options, which later changes never alter."""
-        from kg.subgraphs.live import pin
+        from kg.subgraphs.live import live_source
 
-        return pin(self, options)
+        return live_source(self, options).subgraphs()

@@ -1,4 +1,5 @@
 from .graphs import GraphBatcher as GraphBatcher
+from .results import to_pyg as to_pyg
 from .store import FeatureStore as FeatureStore
 from .visdial import DialogBatch as DialogBatch
 from .visdial import VisDial as VisDial

@@ -12,7 +12,9 @@ features = group("Import and list image regions, word vectors and concept vector
 def import_(
     files: list[Path],
     name: Annotated[str, option("What to call the table.")],
-    dtype: Annotated[Literal["float16", "float32"] | None, option("Default: float16 for regions, float32 for vectors.")] = None,
+    dtype: Annotated[
+        Literal["float16", "float32"] | None, option("Default: float16 for regions, float32 for vectors.")
+    ] = None,
     replace: Annotated[bool, option("Replace a table of that name.", "--replace")] = False,
     json: Json = False,
 ) -> None:

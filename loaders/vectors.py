@@ -10,7 +10,6 @@ import numpy as np
 from kg.common.files import read_lines
 from kg.common.tables import Table, TableWriter
 from kg.errors import InputError
-from kg.terms import vector_keys
 
 
 def import_vectors(paths: Sequence[Path], writer: TableWriter, dtype: str) -> Counter[str]:
@@ -90,7 +89,6 @@ def find_vector(table: Table, uri: str) -> np.ndarray | None:
     """A concept's own vector, else the mean of those of its words, else None."""
     prefix, _, term = uri.rpartition("/")
     for parts in ([uri], [f"{prefix}/{word}" for word in term.split("_")]):
-        rows = [next((table.index[key] for key in vector_keys(part) if key in table.index), -1) for part in parts]
-        if found := [row for row in rows if row >= 0]:
+        if found := [row for row in map(table.concept_row, parts) if row >= 0]:
             return table.values[found[0]] if len(found) == 1 else table.values[found].mean(0, dtype=np.float32)
     return None

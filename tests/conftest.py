@@ -12,7 +12,9 @@ from kg.server.endpoint import Endpoint
 from kg.server.jars import VERSION
 from kg.server.managed import ManagedServer
 
-settings.register_profile("seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+)
 settings.load_profile("seeded")
 
 

@@ -61,9 +61,13 @@ def write_dump(path, facts=FACTS):
 def give_embedding(graph, seed=0, dim=4, use=True):
     """Random vectors of few distinct values, so that many scores tie."""
     state, rng = graph.state(), np.random.default_rng(seed)
-    uris = [row["uri"] for row in graph.cypher("MATCH (c:Concept) WHERE c.id IS NOT NULL RETURN c.uri AS uri ORDER BY uri")]
-    tables = [(keys, rng.choice([-1, 1], (len(keys), dim)).astype(np.float32)) for keys in (uris, state.facts.relations)]
-    info = EmbeddingInfo(model="TransE", created=str(seed), fingerprint=state.fingerprint, data={"view": "merged"}, settings={})
+    uris = [
+        row["uri"] for row in graph.cypher("MATCH (c:Concept) WHERE c.id IS NOT NULL RETURN c.uri AS uri ORDER BY uri")
+    ]
+    tables = [
+        (keys, rng.choice([-1, 1], (len(keys), dim)).astype(np.float32)) for keys in (uris, state.facts.relations)
+    ]
+    info = EmbeddingInfo(model="TransE", fingerprint=state.fingerprint, data={"view": "merged"}, settings={})
     embedding = graph.embeddings.save(info, *tables)
     if use:
         graph.use_embedding(embedding.info.id)
@@ -86,11 +90,22 @@ def write_visdial(folder, count=12, seed=0, name="dialogs"):
         rounds = []
         for _ in range(rng.integers(1, 5)):
             options, truth = rng.permutation(len(answers))[:6].tolist(), int(rng.integers(6))
-            rounds.append({"question": int(rng.integers(9)), "answer": options[truth], "answer_options": options, "gt_index": truth})
-        dialogs.append({"image_id": image, "caption": " and ".join(rng.choice(nouns, rng.integers(3))), "dialog": rounds})
+            rounds.append(
+                {
+                    "question": int(rng.integers(9)),
+                    "answer": options[truth],
+                    "answer_options": options,
+                    "gt_index": truth,
+                }
+            )
+        dialogs.append(
+            {"image_id": image, "caption": " and ".join(rng.choice(nouns, rng.integers(3))), "dialog": rounds}
+        )
         corners = rng.uniform(0, 50, (rng.integers(1, 5), 2))
         lines.append(region_line(image, np.hstack([corners, corners + 30]), rng.normal(size=(len(corners), 6))))
-    (folder / f"{name}.json").write_text(json.dumps({"data": {"questions": questions, "answers": answers, "dialogs": dialogs}}))
+    (folder / f"{name}.json").write_text(
+        json.dumps({"data": {"questions": questions, "answers": answers, "dialogs": dialogs}})
+    )
     (folder / f"{name}.tsv").write_text("".join(reversed(lines)))
     return folder / f"{name}.json", folder / f"{name}.tsv"
 

@@ -3,5 +3,9 @@ from .dialog.evaluate import evaluate_dialog as evaluate_dialog
 from .dialog.train import train_dialog as train_dialog
 from .embed.data import triples_from_files as triples_from_files
 from .embed.data import triples_from_graph as triples_from_graph
+from .embed.exchange import export_embedding as export_embedding
+from .embed.exchange import import_embedding as import_embedding
 from .embed.experiment import open_experiment as open_experiment
 from .embed.experiment import train_embedding as train_embedding
+from .embed.report import report_embeddings as report_embeddings
+from .embed.sweep import sweep_embedding as sweep_embedding

@@ -26,7 +26,9 @@ def dialog(
     epochs: int | None = None,
     seed: int | None = None,
     workers: Annotated[int | None, option("Loader processes.")] = None,
-    words: Annotated[list[str] | None, option("A table of word vectors to start from. Repeat it to join several.")] = None,
+    words: Annotated[
+        list[str] | None, option("A table of word vectors to start from. Repeat it to join several.")
+    ] = None,
     concepts: Annotated[str | None, option("A table of concept vectors. Default: the embedding's.")] = None,
     bundle: Bundle = None,
     overrides: Overrides = None,
@@ -68,7 +70,7 @@ def demo(json: Json = False) -> None:
     result = run_demo()
     if json:
         return show(result, json)
-    print("\nValidation scores. The graph, scenes and dialogs are model-written, and no validation object was in training.\n")
+    print("\nValidation scores. The graph and dialogs are model-written, and training named no validation object.\n")
     show([{"model": name} | metrics for name, metrics in result["models"].items()], False)
     print(f"\nOne dialog. Caption: {result['example']['caption']}\n")
     show(result["example"]["rounds"], False)

@@ -31,7 +31,9 @@ class _Epochs(lightning.Callback):
     def on_train_epoch_start(self, trainer: lightning.Trainer, task: lightning.LightningModule) -> None:
         torch.manual_seed(self.seed * 100_003 + trainer.current_epoch)  # so that a resumed epoch draws the same numbers
         self.started = time.monotonic()
-        self.advance = self.bar.enter_context(progress(f"epoch {trainer.current_epoch + 1}", trainer.num_training_batches))
+        self.advance = self.bar.enter_context(
+            progress(f"epoch {trainer.current_epoch + 1}", trainer.num_training_batches)
+        )
 
     def on_train_batch_end(self, *_: Any) -> None:
         self.advance(1)

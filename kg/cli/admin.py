@@ -40,8 +40,12 @@ def status(json: Json = False) -> None:
 
 
 def load(
-    file: Annotated[Path | None, typer.Argument(help="A dump or a table of triples. None: download ConceptNet 5.7.")] = None,
-    language: Annotated[list[str] | None, option("A language to keep, or all. Repeat it for more. Default: en.")] = None,
+    file: Annotated[
+        Path | None, typer.Argument(help="A dump or a table of triples. None: download ConceptNet 5.7.")
+    ] = None,
+    language: Annotated[
+        list[str] | None, option("A language to keep, or all. Repeat it for more. Default: en.")
+    ] = None,
     add: Annotated[bool, option("Add to the graph rather than replace it.", "--add")] = False,
     json: Json = False,
 ) -> None:
@@ -57,8 +61,12 @@ def info(json: Json = False) -> None:
 def serve(
     port: Annotated[int, option("0 picks a free one.", min=0, max=65535)] = 8084,
     host: Annotated[str, option("There is no login: any other address shows the graph to that network.")] = "127.0.0.1",
-    vectors: Annotated[str | None, option("The table or embedding behind /related. Default: the active embedding.")] = None,
-    allow_origin: Annotated[list[str] | None, option("A site whose pages may use the API, such as http://localhost:3000.")] = None,
+    vectors: Annotated[
+        str | None, option("The table or embedding behind /related. Default: the active embedding.")
+    ] = None,
+    allow_origin: Annotated[
+        list[str] | None, option("A site whose pages may use the API, such as http://localhost:3000.")
+    ] = None,
     json: Json = False,
 ) -> None:
     """Serve ConceptNet's web API and the explorer page."""

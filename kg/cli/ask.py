@@ -86,15 +86,30 @@ def ancestors(
     csv: Csv = False,
 ) -> None:
     """List what a term is, by IsA, nearest first."""
-    show(connect().ancestors(term, **given(depth=depth, min_weight=min_weight, limit=limit, term_language=term_language)), json, csv)
+    show(
+        connect().ancestors(
+            term, **given(depth=depth, min_weight=min_weight, limit=limit, term_language=term_language)
+        ),
+        json,
+        csv,
+    )
 
 
-def common(terms: list[str], relation: Relation = None, limit: int = 20, term_language: TermLanguage = "en", json: Json = False, csv: Csv = False) -> None:
+def common(
+    terms: list[str],
+    relation: Relation = None,
+    limit: int = 20,
+    term_language: TermLanguage = "en",
+    json: Json = False,
+    csv: Csv = False,
+) -> None:
     """List the neighbours that terms share."""
     show(connect().common_neighbours(*terms, relation=relation, limit=limit, term_language=term_language), json, csv)
 
 
-def search(prefix: str, limit: int = 20, term_language: TermLanguage = "en", json: Json = False, csv: Csv = False) -> None:
+def search(
+    prefix: str, limit: int = 20, term_language: TermLanguage = "en", json: Json = False, csv: Csv = False
+) -> None:
     """List the concepts that begin with some text."""
     show(connect().search(prefix, limit=limit, term_language=term_language), json, csv)
 

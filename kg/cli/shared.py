@@ -15,7 +15,9 @@ if TYPE_CHECKING:
 
 Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
 Csv = Annotated[bool, typer.Option("--csv", help="Print the rows as CSV.")]
-Overrides = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the preset.")]
+Overrides = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting of the preset.")
+]
 
 
 def option(description: str, *names: str, **more: Any) -> Any:
@@ -38,8 +40,16 @@ def connect() -> "Graph":
     return graph.connect()
 
 
+def parsed(text: str) -> Any:
+    """JSON where it can be, and text otherwise."""
+    try:
+        return msgspec.json.decode(text)
+    except (msgspec.DecodeError, RecursionError):
+        return text
+
+
 def pairs(items: Iterable[str] | None) -> dict[str, Any]:
-    """KEY=VALUE arguments. A value is JSON where it can be, and text otherwise.
+    """KEY=VALUE arguments.
 
     >>> pairs(["n=3", "term=dog", 'code="007"'])
     {'n': 3, 'term': 'dog', 'code': '007'}
@@ -49,10 +59,7 @@ def pairs(items: Iterable[str] | None) -> dict[str, Any]:
         key, equals, text = item.partition("=")
         if not (key and equals):
             raise InputError(f"expected KEY=VALUE, not {item!r}")
-        try:
-            found[key] = msgspec.json.decode(text)
-        except (msgspec.DecodeError, RecursionError):
-            found[key] = text
+        found[key] = parsed(text)
     return found
 
 

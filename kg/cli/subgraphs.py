@@ -22,7 +22,9 @@ def _subgraph_option(description: str) -> Any:
 
 MaxNodes = Annotated[int | None, _subgraph_option("Seeds a round, the most recently mentioned. Default: 45.")]
 MaxEdges = Annotated[int | None, _subgraph_option("Edges that each seed keeps. Default: 45.")]
-Threshold = Annotated[float | None, _subgraph_option("The score that an edge to a bridge must pass. Default: the lower quartile.")]
+Threshold = Annotated[
+    float | None, _subgraph_option("The score that an edge to a bridge must pass. Default: the lower quartile.")
+]
 Score = Annotated[str | None, _subgraph_option("cosine (the default) or translation.")]
 Relations = Annotated[str | None, _subgraph_option("all (the default), common, or a list such as isa,usedfor.")]
 EmbeddingName = Annotated[str | None, _subgraph_option("The embedding that scores edges. Default: the active one.")]
@@ -46,7 +48,9 @@ def subgraph(
     ctx: typer.Context,
     dialogs: Annotated[Path | None, typer.Argument(help="A VisDial file.")] = None,
     caption: str | None = None,
-    turn: Annotated[list[tuple[str, str]] | None, option("An earlier round. Repeat it for more.", metavar="Q A")] = None,
+    turn: Annotated[
+        list[tuple[str, str]] | None, option("An earlier round. Repeat it for more.", metavar="Q A")
+    ] = None,
     question: str | None = None,
     html: Annotated[Path | None, option("Save the picture of the dialog (of a file, its first) as a page.")] = None,
     max_nodes: MaxNodes = None,

@@ -17,6 +17,7 @@ import xxhash
 
 from kg.common.files import new_folder, read_manifest, write_json
 from kg.errors import InputError
+from kg.terms import vector_keys
 
 FORMAT = 1
 
@@ -75,6 +76,14 @@ class Table:
         """The position of each key, or -1."""
         index = self.index
         return np.array([index.get(key, -1) for key in keys], np.int64)
+
+    def concept_row(self, uri: str) -> int:
+        """The row of a concept under any of the keys that vector files give it, or -1."""
+        index = self.index
+        return index[uri] if uri in index else next((index[key] for key in vector_keys(uri) if key in index), -1)
+
+    def concept_rows(self, uris: Iterable[str]) -> np.ndarray:
+        return np.fromiter(map(self.concept_row, uris), np.int64)
 
     def rows(self, position: int) -> slice:
         """The rows that the key at this position owns in a table of regions."""

@@ -77,7 +77,9 @@ def ensure_scores(graph: "Graph", name: str, score: str) -> Scoring:
         info, state = obtain(graph, name).info, graph.state()
         if info.fingerprint != state.fingerprint:
             trained_on = f"the graph {info.fingerprint}" if info.fingerprint else "files"
-            raise InputError(f"the embedding {name} was trained on {trained_on}, not on this graph ({state.fingerprint})")
+            raise InputError(
+                f"the embedding {name} was trained on {trained_on}, not on this graph ({state.fingerprint})"
+            )
         if found := written(info.id):
             return found
         concepts = snapshot.read_concepts(graph.db)
@@ -145,7 +147,9 @@ def obtain(graph: "Graph", name: str) -> Embedding:
     try:
         return graph.embeddings.open(name)
     except NotFound:
-        if not (rows := graph.db.read("MATCH (e:KgEmbedding {id: $id}) RETURN e.info, e.relations, e.vectors", id=name)):
+        if not (
+            rows := graph.db.read("MATCH (e:KgEmbedding {id: $id}) RETURN e.info, e.relations, e.vectors", id=name)
+        ):
             raise
     text, relations, relation_values = rows[0]
     info = msgspec.json.decode(text, type=EmbeddingInfo)

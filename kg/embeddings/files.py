@@ -1,6 +1,7 @@
 """A trained embedding on disk: `embedding.json`, and the tables `entities` and `relations`. It never changes."""
 
 from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -21,7 +22,7 @@ class EmbeddingInfo(msgspec.Struct, kw_only=True):
     id: str = ""  # a hash of the vectors, their names and the fingerprint
     name: str | None = None
     model: str
-    created: str
+    created: str = msgspec.field(default_factory=lambda: datetime.now(UTC).isoformat(timespec="milliseconds"))
     fingerprint: str | None  # of the graph that it was trained on; None if it was trained on files
     data: dict[str, Any]  # what it was trained on
     settings: dict[str, Any]

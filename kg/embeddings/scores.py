@@ -22,7 +22,7 @@ def aligned(table: Table, keys: Sequence[str]) -> tuple[np.ndarray, np.ndarray]:
 
 
 def concept_vectors(table: Table, uris: Sequence[str], triples: np.ndarray) -> np.ndarray:
-    """A vector for each concept. One that the table lacks takes the mean of its neighbours that have one, else zeros."""
+    """A vector for each concept. One that the table lacks takes its known neighbours' mean, else zeros."""
     vectors, known = aligned(table, uris)
     if known.all():
         return vectors

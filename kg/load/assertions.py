@@ -38,7 +38,9 @@ def with_terms(rows: pl.DataFrame) -> pl.DataFrame:
         **{f"{end}_sense": piece[4].str.strip_chars("/").replace("", None) for end, piece in pieces.items()},
     )
     present = lazy.collect_schema()
-    columns = [(pl.col(name) if name in present else pl.lit(None)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()]
+    columns = [
+        (pl.col(name) if name in present else pl.lit(None)).cast(dtype).alias(name) for name, dtype in SCHEMA.items()
+    ]
     return lazy.select(columns).collect()
 
 
@@ -70,6 +72,8 @@ def tabulate(rows: pl.DataFrame, skipped: Counter[str]) -> Tables:
     concepts = pl.DataFrame({"uri": uris, "id": np.arange(len(uris)), "degree": view.degree}).with_columns(
         name=pieces[3].str.replace_all("_", " ", literal=True), language=pieces[2]
     )
-    rows = rows.with_columns(row=pl.int_range(pl.len(), dtype=pl.Int32), triple=pl.Series(view.triple).replace(-1, None))
+    rows = rows.with_columns(
+        row=pl.int_range(pl.len(), dtype=pl.Int32), triple=pl.Series(view.triple).replace(-1, None)
+    )
     fingerprint = xxhash.xxh3_64(view.facts.revision.encode() + rows["weight"].to_numpy().tobytes()).hexdigest()
     return Tables(concepts, rows, fingerprint, view.facts)

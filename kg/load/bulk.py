@@ -36,7 +36,9 @@ def load_bulk(server: ManagedServer, tables: Tables, state: State) -> None:
         ).write_csv(folder / "concepts.csv")
         rows = tables.assertions.select(*_HEADERS, pl.exclude(_HEADERS)).rename(_HEADERS)
         rows.write_csv(folder / "assertions.csv")
-        text = pl.concat([tables.concepts["uri"], *(c.unique().cast(pl.String) for c in rows if c.dtype == pl.Categorical)])
+        text = pl.concat(
+            [tables.concepts["uri"], *(c.unique().cast(pl.String) for c in rows if c.dtype == pl.Categorical)]
+        )
         multiline = text.str.contains(r"[\r\n]").any()
         store.admin(
             *("database", "import", "full", "neo4j"),

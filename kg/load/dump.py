@@ -34,7 +34,7 @@ class _Details(msgspec.Struct, gc=False, rename="camel"):
 
 
 _decode = msgspec.json.Decoder(_Details).decode
-_DETAILS = {"details": pl.String} | {name: pl.String for name in _Details.__struct_fields__} | {"weight": pl.Float64}
+_DETAILS = {"details": pl.String} | dict.fromkeys(_Details.__struct_fields__, pl.String) | {"weight": pl.Float64}
 
 
 class _Block(NamedTuple):
@@ -59,7 +59,7 @@ def read_dump(path: Path, languages: Sequence[str], skipped: Counter[str]) -> pl
     parts, lines = [pl.DataFrame(schema=SCHEMA)], 0
     for block in _parsed_blocks(path, wanted):
         for number in block.malformed[: max(_NOTES - skipped["malformed"], 0)]:
-            note(f"{path}, line {lines + number}: skipped; expected a URI, a relation, two concepts and JSON, tab-separated")
+            note(f"{path}, line {lines + number}: skipped; expected the tab-separated URI, relation, ends and JSON")
         parts.append(block.rows)
         lines += block.lines
         skipped += block.skipped

@@ -15,8 +15,8 @@ from kg.errors import InputError
 from kg.load.assertions import tabulate
 from kg.load.bulk import load_bulk
 from kg.load.dump import is_dump, read_dump
-from kg.load.staged import load_staged
 from kg.load.own_facts import add_facts, read_facts
+from kg.load.staged import load_staged
 from kg.server.java import find_java
 from kg.state import State
 from kg.view.sync import checksum

@@ -60,7 +60,9 @@ def read_facts(path: Path, language: str, present_types: Iterable[str]) -> pl.Da
     stem = re.sub(r"\W+", "_", path.name.split(".")[0].lower())
     rows = table.select(
         "weight",
-        type=converted("relation", relation, "a relation: it begins with a letter and holds letters, digits and _-/:.'"),
+        type=converted(
+            "relation", relation, "a relation: it begins with a letter and holds letters, digits and _-/:.'"
+        ),
         **{end: converted(end, uri, "a concept: write words, or a URI such as /c/en/dog") for end in ("start", "end")},
         **{f"surface_{end}": pl.when(~pl.col(end).str.starts_with("/c/")).then(end) for end in ("start", "end")},
         dataset=pl.lit(f"/d/user/{stem}"),

@@ -99,7 +99,9 @@ def _stage(db: Database, tables: Tables) -> None:
             nodes += session.run(_CREATE_CONCEPTS, part.to_dict(as_series=False)).value()[0]
             advance(len(part))
         node_of = pl.Series(nodes)
-        rows = tables.assertions.with_columns(node_of.gather(tables.assertions[end]).alias(end) for end in ("start", "end"))
+        rows = tables.assertions.with_columns(
+            node_of.gather(tables.assertions[end]).alias(end) for end in ("start", "end")
+        )
         values = ", ".join(f"{name}: ${name}[i]" for name in rows.drop("type", "start", "end").columns)
         for (kind,), of_kind in rows.partition_by("type", as_dict=True, include_key=False).items():
             query = (

@@ -44,7 +44,9 @@ def edge(row: Sequence[Any]) -> Edge:
 def relationship_types(db: Database, names: str | Iterable[str] | None) -> list[str]:
     """Relations as typed, as relationship types. `dbpedia` stands for all of its relations."""
     types: list[str] = []
-    for typed in names.split(",") if isinstance(names, str) else [part for each in names or () for part in each.split(",")]:
+    for typed in (
+        names.split(",") if isinstance(names, str) else [part for each in names or () for part in each.split(",")]
+    ):
         if (name := typed.strip()).removeprefix("/r/") == "dbpedia":
             types += [kind for kind in CONCEPTNET if kind.startswith("dbpedia/")]
             continue

@@ -14,7 +14,9 @@ from kg.server.database import Database
 TIME_LIMIT = 60.0  # seconds; 0 means none
 
 
-def stream(db: Database, query: str, parameters: Mapping[str, Any], write: bool, timeout: float) -> Iterator[dict[str, Any]]:
+def stream(
+    db: Database, query: str, parameters: Mapping[str, Any], write: bool, timeout: float
+) -> Iterator[dict[str, Any]]:
     within("timeout", timeout, 0, 1e6)
     # This also finds the server again if it has moved: a user's query may not be safe to repeat, so it gets one try.
     if "phase" in (node := states.read_node(db)[0]):
@@ -32,9 +34,16 @@ def _value(value: Any) -> Any:
         return value
     if isinstance(value, Relationship):
         start, end = (node.get("uri") if node is not None else None for node in value.nodes)
-        return edge([start, value.type, end, dict(value)]) if start and end else {"type": value.type, **_value(dict(value))}
+        return (
+            edge([start, value.type, end, dict(value)])
+            if start and end
+            else {"type": value.type, **_value(dict(value))}
+        )
     if isinstance(value, Path):
-        return [_value(value.start_node), *(_value(each) for step in zip(value, value.nodes[1:], strict=True) for each in step)]
+        return [
+            _value(value.start_node),
+            *(_value(each) for step in zip(value, value.nodes[1:], strict=True) for each in step),
+        ]
     if isinstance(value, Node | dict):
         return {key: _value(each) for key, each in value.items()}
     if isinstance(value, list):

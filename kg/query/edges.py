@@ -42,7 +42,9 @@ class Criteria:
                 parameters[name] = f"{term}/"
                 return f"{end}Node(r).uri STARTS WITH ${name}"
             parameters[name], parameters[f"{name}_sense"] = term, f"{sense}/"
-            return f"{end}Node(r).uri = ${name}" + (f" AND r.{end}_sense + '/' STARTS WITH ${name}_sense" if sense else "")
+            return f"{end}Node(r).uri = ${name}" + (
+                f" AND r.{end}_sense + '/' STARTS WITH ${name}_sense" if sense else ""
+            )
 
         tests = [at(end, end, uri) for end in ("start", "end") if (uri := getattr(self, end)) and end != anchor]
         either = {name: uri for name in ("node", "other") if (uri := getattr(self, name))}
@@ -68,7 +70,9 @@ class Criteria:
         return " AND ".join(f"({test})" for test in tests) or "true", parameters
 
 
-def _pages(db: Database, criteria: Criteria, limit: int, offset: int, terms: Sequence[Term] = ()) -> list[tuple[int, list[Edge]]]:
+def _pages(
+    db: Database, criteria: Criteria, limit: int, offset: int, terms: Sequence[Term] = ()
+) -> list[tuple[int, list[Edge]]]:
     """A total and a page. `terms` take the place of the first criterion that names a term, one answer each."""
     within("limit", limit, 0, MAX_LIMIT)
     within("offset", offset, 0, 2**40)
@@ -99,11 +103,16 @@ def _about(criteria: Criteria, term: Term, direction: str) -> Criteria:
         raise unknown("direction", direction, DIRECTIONS)
     changes: dict[str, Any] = {DIRECTIONS[direction]: str(term)}
     if criteria.language:  # About a term, it is the language of the other end.
-        changes |= {"language": None, {"both": "other", "out": "end", "in": "start"}[direction]: f"/c/{criteria.language}"}
+        changes |= {
+            "language": None,
+            {"both": "other", "out": "end", "in": "start"}[direction]: f"/c/{criteria.language}",
+        }
     return replace(criteria, **changes)
 
 
-def edges_of(db: Database, text: str, language: str, direction: str, criteria: Criteria, limit: int, offset: int) -> Result:
+def edges_of(
+    db: Database, text: str, language: str, direction: str, criteria: Criteria, limit: int, offset: int
+) -> Result:
     term = readings(text, language)[0]
     total, edges = _pages(db, _about(criteria, term, direction), limit, offset)[0]
     if not total:  # Only now is it worth a round trip to ask whether the term and the language exist.
@@ -126,22 +135,31 @@ def edges_by_relation(db: Database, text: str, language: str, limit: int) -> Res
         RETURN collect([type, direction, size(rs), [r IN rs[..$limit] | {EDGE}]]) AS answer"""
     groups = [
         {"relation": f"/r/{kind}", "direction": direction, "total": total, "edges": list(map(edge, rows))}
-        for kind, direction, total, rows in ask(db, query, uri=term.uri, symmetric=list(SYMMETRIC), limit=limit, **parameters)
+        for kind, direction, total, rows in ask(
+            db, query, uri=term.uri, symmetric=list(SYMMETRIC), limit=limit, **parameters
+        )
     ]
     groups.sort(key=lambda group: (-sum(each.weight for each in group["edges"]), group["relation"], group["direction"]))
     return Result("groups", groups, term=str(term))
 
 
-def edges_of_many(db: Database, texts: Sequence[str], language: str, direction: str, criteria: Criteria, limit: int) -> dict[str, Result | None]:
+def edges_of_many(
+    db: Database, texts: Sequence[str], language: str, direction: str, criteria: Criteria, limit: int
+) -> dict[str, Result | None]:
     within("the number of terms", len(texts), 0, MAX_TERMS)
     options = {text: readings(text, language) for text in texts}
     known = existing(db, [term.uri for terms in options.values() for term in terms])
     meant = {text: term for text, terms in options.items() for term in reversed(terms) if term.uri in known}
-    for code in {criteria.language, *(language_of(terms[0].uri) for text, terms in options.items() if text not in meant)}:
+    for code in {
+        criteria.language,
+        *(language_of(terms[0].uri) for text, terms in options.items() if text not in meant),
+    }:
         if code:
             check_language(db, code)
     results: dict[str, Result | None] = dict.fromkeys(texts)
-    simple = [text for text, term in meant.items() if not term.sense and not (criteria.language and direction == "both")]
+    simple = [
+        text for text, term in meant.items() if not term.sense and not (criteria.language and direction == "both")
+    ]
     size = max(20_000 // max(limit, 20), 1)
     for part in (simple[start : start + size] for start in range(0, len(simple), size)):
         terms = [meant[text] for text in part]

@@ -28,7 +28,7 @@ def export(
     min_weight: float | None = None,
     source: str | None = None,
 ) -> dict[str, Any]:
-    """Tab-separated, or comma-separated for a `.csv` name, and gzipped for `.gz`. The credit goes in a file beside it."""
+    """TSV, or CSV for a `.csv` name, and gzipped for `.gz`. The credit goes in a file beside it."""
     db, path = graph.db, Path(file)
     graph.state()
     if language:
@@ -47,7 +47,9 @@ def export(
     rows = rows.with_columns(ends).select("start", "relation", "end", "weight").sort(pl.all())
     with new_file(path) as draft, xopen(draft, "wb", format="gz" if path.suffix == ".gz" else None) as out:
         for number, part in enumerate(rows.iter_slices(100_000)):
-            out.write(part.write_csv(separator="," if ".csv" in path.suffixes else "\t", include_header=not number).encode())
+            out.write(
+                part.write_csv(separator="," if ".csv" in path.suffixes else "\t", include_header=not number).encode()
+            )
     credit = path.with_name(f"{path.name}.credit.txt")
     credit.write_text(f"Facts from ConceptNet are from {CREDIT}.\n")
     return {"edges": len(rows), "file": str(path), "credit": str(credit)}

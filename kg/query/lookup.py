@@ -65,7 +65,9 @@ def resolve(db: Database, text: str, language: str = "en") -> Term:
             return term
     check_language(db, language_of(terms[0].uri))
     near = near_terms(db, terms[0].uri)
-    raise NotFound(f"no concept {text!r} ({terms[0].uri}) in the graph" + (f"; did you mean {', '.join(near)}?" if near else ""))
+    raise NotFound(
+        f"no concept {text!r} ({terms[0].uri}) in the graph" + (f"; did you mean {', '.join(near)}?" if near else "")
+    )
 
 
 def check_language(db: Database, language: str) -> None:
@@ -101,4 +103,6 @@ def search(db: Database, prefix: str, language: str, limit: int) -> Result:
     uris = [term.uri for term in readings(prefix, language)]
     if not (rows := ask(db, _BY_PREFIX, prefixes=uris, limit=limit)):
         check_language(db, language_of(uris[0]))
-    return Result("concepts", [{key: row[key] for key in ("concept", "name", "degree")} for row in rows], prefix=uris[0])
+    return Result(
+        "concepts", [{key: row[key] for key in ("concept", "name", "degree")} for row in rows], prefix=uris[0]
+    )

@@ -17,11 +17,13 @@ RETURN collect({EDGE}) AS answer
 """
 _COMMON = f"""
 UNWIND $uris AS uri MATCH (:Concept {{uri: uri}})-[r<types>]-(shared:Concept)
-WITH shared, collect([uri, r]) AS links, count(DISTINCT uri) AS terms WHERE terms = size($uris) AND NOT shared.uri IN $uris
+WITH shared, collect([uri, r]) AS links, count(DISTINCT uri) AS terms
+WHERE terms = size($uris) AND NOT shared.uri IN $uris
 WITH shared, [uri IN $uris | COLLECT {{
     UNWIND links AS link WITH link[1] AS r WHERE link[0] = uri RETURN r ORDER BY {EDGE_ORDER} LIMIT 1
 }}[0]] AS rs
-WITH shared.uri AS concept, rs, COLLECT {{ UNWIND rs AS r RETURN min({WEIGHT}) }}[0] AS weight ORDER BY weight DESC, concept
+WITH shared.uri AS concept, rs, COLLECT {{ UNWIND rs AS r RETURN min({WEIGHT}) }}[0] AS weight
+ORDER BY weight DESC, concept
 WITH collect([concept, weight, rs]) AS rows
 RETURN [size(rows), [row IN rows[..$limit] | [row[0], row[1], [r IN row[2] | {EDGE}]]]] AS answer
 """
@@ -35,7 +37,9 @@ def ancestors(db: Database, text: str, language: str, depth: int, min_weight: fl
     rows: list[dict[str, object]] = []
     seen = frontier = [term]
     for level in range(1, depth + 1):
-        edges = list(map(edge, ask(db, _PARENTS, uris=frontier, seen=seen, min_weight=min_weight, limit=limit + 1 - len(rows))))
+        edges = list(
+            map(edge, ask(db, _PARENTS, uris=frontier, seen=seen, min_weight=min_weight, limit=limit + 1 - len(rows)))
+        )
         rows += [{"concept": each.end, "depth": level, "edge": each} for each in edges]
         frontier = [each.end for each in edges]
         seen = seen + frontier

@@ -54,7 +54,9 @@ def _shortest(types: str, max_length: int) -> str:
         WITH relationships(p) AS rs, nodes(p)[1..-1] AS inner"""
 
 
-def paths(db: Database, a: str, b: str, language: str, types: Sequence[str], k: int, max_length: int, max_degree: int) -> Result:
+def paths(
+    db: Database, a: str, b: str, language: str, types: Sequence[str], k: int, max_length: int, max_degree: int
+) -> Result:
     within("k", k, 1, 1000)
     within("max_length", max_length, 1, MAX_LENGTH)
     within("max_degree", max_degree, 0, 2**31)

@@ -62,7 +62,7 @@ class Queries:
         return edges.edges_by_relation(self.db, term, term_language, limit)
 
     def find_edges(self, *, relation: Relations = None, limit: int = 50, offset: int = 0, **criteria: Any) -> Result:
-        """Edges by `start`, `end`, `node`, `other` (URIs or their first pieces), `source`, `min_weight` and `language`."""
+        """Edges by any of the fields of `Criteria`, such as `start`, `end`, `node` and `other`."""
         return edges.find_edges(self.db, self._criteria(relation, **criteria), limit, offset)
 
     def _criteria(self, relation: Relations, **others: Any) -> Criteria:
@@ -79,25 +79,41 @@ class Queries:
         max_degree: int = 1000,
         term_language: str = "en",
     ) -> Result:
-        """The `k` best paths. A concept with more than `max_degree` merged edges is a hub, and is not passed through."""
-        return paths.paths(self.db, a, b, term_language, relationship_types(self.db, relation), k, max_length, max_degree)
+        """The `k` best paths. None passes through a hub: a concept with more than `max_degree` merged edges."""
+        return paths.paths(
+            self.db, a, b, term_language, relationship_types(self.db, relation), k, max_length, max_degree
+        )
 
-    def ancestors(self, term: str, *, depth: int = 3, min_weight: float = 0.0, limit: int = 1000, term_language: str = "en") -> Result:
+    def ancestors(
+        self, term: str, *, depth: int = 3, min_weight: float = 0.0, limit: int = 1000, term_language: str = "en"
+    ) -> Result:
         """What a term is, by IsA and InstanceOf, nearest first. `complete` is false if `limit` cut the list."""
         return neighbours.ancestors(self.db, term, term_language, depth, min_weight, limit)
 
-    def common_neighbours(self, *terms: str, relation: Relations = None, limit: int = 20, term_language: str = "en") -> Result:
+    def common_neighbours(
+        self, *terms: str, relation: Relations = None, limit: int = 20, term_language: str = "en"
+    ) -> Result:
         """Concepts joined to all of the terms."""
         return neighbours.common_neighbours(self.db, terms, term_language, relationship_types(self.db, relation), limit)
 
     def cypher(
-        self, query: str, parameters: Mapping[str, Any] | None = None, *, write: bool = False, timeout: float = TIME_LIMIT
+        self,
+        query: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        write: bool = False,
+        timeout: float = TIME_LIMIT,
     ) -> Result:
         """The rows of a query, as dicts. It may change nothing unless `write` is set."""
         return Result("rows", list(self.stream(query, parameters, write=write, timeout=timeout)))
 
     def stream(
-        self, query: str, parameters: Mapping[str, Any] | None = None, *, write: bool = False, timeout: float = TIME_LIMIT
+        self,
+        query: str,
+        parameters: Mapping[str, Any] | None = None,
+        *,
+        write: bool = False,
+        timeout: float = TIME_LIMIT,
     ) -> Iterator[dict[str, Any]]:
-        """As `cypher`, a row at a time, for results too large to hold. The query runs when the first row is asked for."""
+        """As `cypher`, a row at a time, for large results. The query runs when the first row is asked for."""
         return cypher.stream(self.db, query, parameters or {}, write, timeout)

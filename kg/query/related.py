@@ -7,13 +7,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kg.common.tables import Table
 from kg.common.catalog import Catalog
+from kg.common.tables import Table
 from kg.errors import InputError, NotFound, unknown, within
 from kg.query.ask import MAX_LIMIT, ask
 from kg.query.lookup import one_edit_away, readings
 from kg.query.results import Result
-from kg.terms import vector_keys
 
 if TYPE_CHECKING:
     from kg.graph import Graph
@@ -40,17 +39,17 @@ class Space:
         key = self.table.keys[row]
         return key if key.startswith("/c/") else f"/c/en/{key}"
 
-    def row(self, uri: str) -> int | None:
-        return next((self.table.index[key] for key in vector_keys(uri) if key in self.table.index), None)
-
     def find(self, text: str, language: str = "en") -> tuple[str, np.ndarray]:
         """The URI that a text means, and its vector at length 1. No other word's vector stands in for it."""
         terms = readings(text, language)
         for term in terms:
-            if (row := self.row(term.uri)) is not None:
+            if (row := self.table.concept_row(term.uri)) >= 0:
                 return term.uri, _unit(self.table.values[row])
-        near = [uri for uri in one_edit_away(terms[0].uri) if self.row(uri) is not None][:5]
-        raise NotFound(f"{text!r} ({terms[0].uri}) has no vector in {self.name}" + (f"; did you mean {', '.join(near)}?" if near else ""))
+        near = [uri for uri in one_edit_away(terms[0].uri) if self.table.concept_row(uri) >= 0][:5]
+        raise NotFound(
+            f"{text!r} ({terms[0].uri}) has no vector in {self.name}"
+            + (f"; did you mean {', '.join(near)}?" if near else "")
+        )
 
     def blend(self, terms: Sequence[tuple[str, float]], language: str = "en") -> tuple[list[str], np.ndarray]:
         """The URIs of weighted terms, and the direction of their sum."""
@@ -83,9 +82,15 @@ def open_space(graph: "Graph", name: str | None) -> Space:
 
 
 def related(
-    graph: "Graph", terms: Sequence[tuple[str, float]], vectors: str | None, limit: int, language: str | None, *, itself: bool = False
+    graph: "Graph",
+    terms: Sequence[tuple[str, float]],
+    vectors: str | None,
+    limit: int,
+    language: str | None,
+    *,
+    itself: bool = False,
 ) -> Result:
-    """Nearest to a weighted sum of terms. Exact, unless the embedding has a vector index and no language is asked for."""
+    """Nearest to a weighted sum of terms. Exact, unless there is a vector index and no language is asked for."""
     within("limit", limit, 0, MAX_LIMIT)
     space = open_space(graph, vectors)
     asked, target = space.blend(terms, language or "en")
@@ -101,8 +106,12 @@ def related(
         if not len(rows):
             raise unknown("language", str(language), set(space.languages))
         scores = scores[rows] if language else scores
-    top = np.flatnonzero(scores >= np.partition(scores, -count)[-count]) if count < len(scores) else np.arange(len(scores))
-    own = () if itself else {space.row(uri) for uri in asked}
+    top = (
+        np.flatnonzero(scores >= np.partition(scores, -count)[-count])
+        if count < len(scores)
+        else np.arange(len(scores))
+    )
+    own = () if itself else set(map(space.table.concept_row, asked))
     nearest = sorted((-float(scores[n]), space.uri(rows[n])) for n in top if rows[n] not in own)[:limit]
     listed = [{"concept": uri, "score": -score} for score, uri in nearest]
     return Result("related", listed, term=",".join(asked), vectors=space.name, exact=not indexed)

@@ -52,7 +52,9 @@ def cell(value: Any) -> str:
     """A value for a person to read, with nothing in it that a terminal would obey."""
     if isinstance(value, float):
         return f"{value:.4g}" if abs(value) < 1000 else f"{value:.1f}"
-    text = "" if value is None else msgspec.json.encode(value).decode() if isinstance(value, list | dict) else str(value)
+    text = (
+        "" if value is None else msgspec.json.encode(value).decode() if isinstance(value, list | dict) else str(value)
+    )
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
 
 
@@ -62,8 +64,17 @@ def text_table(rows: Sequence[dict[str, Any]]) -> str:
     columns = list(dict.fromkeys(name for row in rows for name in row))
     lines = [[cell(name) for name in columns], *([cell(row.get(name)) for name in columns] for row in rows)]
     widths = [max(map(cell_len, column)) for column in zip(*lines, strict=True)]
-    padded = ([text + " " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)] for line in lines)
+    padded = (
+        [text + " " * (width - cell_len(text)) for text, width in zip(line, widths, strict=True)] for line in lines
+    )
     return "\n".join("  ".join(line).rstrip() for line in padded)
+
+
+def html_table(caption: str, rows: Sequence[dict[str, Any]]) -> str:
+    lines = [[f"<th>{html.escape(name)}</th>" for name in (rows[0] if rows else ())]]
+    lines += [[f"<td>{html.escape(cell(value))}</td>" for value in row.values()] for row in rows]
+    body = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
+    return f"<table><caption>{html.escape(caption)}</caption>{body}</table>"
 
 
 def csv_lines(rows: Iterable[dict[str, Any]]) -> Iterator[str]:
@@ -138,7 +149,9 @@ class Result(Sequence[Any]):
         import networkx
 
         graph = networkx.MultiDiGraph()
-        graph.add_edges_from((edge.start, edge.end, _properties(edge) | {"relation": edge.relation}) for edge in self.facts())
+        graph.add_edges_from(
+            (edge.start, edge.end, _properties(edge) | {"relation": edge.relation}) for edge in self.facts()
+        )
         return graph
 
     def to_py2neo(self) -> Any:
@@ -149,7 +162,9 @@ class Result(Sequence[Any]):
         uris = dict.fromkeys(uri for edge in edges for uri in (edge.start, edge.end))
         nodes = {uri: py2neo.Node("Concept", uri=uri, name=name_of(uri), language=language_of(uri)) for uri in uris}
         links = [
-            py2neo.Relationship(nodes[edge.start], edge.relation.removeprefix("/r/"), nodes[edge.end], **_properties(edge))
+            py2neo.Relationship(
+                nodes[edge.start], edge.relation.removeprefix("/r/"), nodes[edge.end], **_properties(edge)
+            )
             for edge in edges
         ]
         return py2neo.Subgraph(nodes.values(), links) if links else None
@@ -168,11 +183,7 @@ class Result(Sequence[Any]):
         return self.to_text(SHOWN_ROWS)
 
     def _repr_html_(self) -> str:
-        caption, rows = self._shown(SHOWN_ROWS)
-        lines = [[f"<th>{html.escape(name)}</th>" for name in (rows[0] if rows else ())]]
-        lines += [[f"<td>{html.escape(cell(value))}</td>" for value in row.values()] for row in rows]
-        body = "".join(f"<tr>{''.join(line)}</tr>" for line in lines)
-        return f"<table><caption>{html.escape(caption)}</caption>{body}</table>"
+        return html_table(*self._shown(SHOWN_ROWS))
 
 
 def _properties(edge: Edge) -> dict[str, Any]:
@@ -183,7 +194,13 @@ def _properties(edge: Edge) -> dict[str, Any]:
 def _brief(row: Any) -> dict[str, Any]:
     """The columns worth a place on a screen."""
     if isinstance(row, Edge):
-        return {"start": row.start, "relation": row.relation, "end": row.end, "weight": row.weight, "text": row.surface_text}
+        return {
+            "start": row.start,
+            "relation": row.relation,
+            "end": row.end,
+            "weight": row.weight,
+            "text": row.surface_text,
+        }
     if isinstance(row, Path):
         return {"cost": row.cost, "path": str(row)}
 

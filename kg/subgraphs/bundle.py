@@ -67,7 +67,9 @@ def export_bundle(subgraphs: Subgraphs, folder: PathLike, dialogs: Sequence[Dial
     """Write these dialogs' subgraphs, building any that are missing; without dialogs, all that the pin has cached."""
     folder = require_empty(folder)
     built = subgraphs.warm(dialogs or [])["built"]
-    keys = sorted({subgraphs.key(each) for each in dialogs}) if dialogs else subgraphs.cache.keys(subgraphs.pin.digest())
+    keys = (
+        sorted({subgraphs.key(each) for each in dialogs}) if dialogs else subgraphs.cache.keys(subgraphs.pin.digest())
+    )
     if not keys:
         raise InputError("nothing is cached for these options; name the dialog files to export")
     with new_folder(folder) as draft:

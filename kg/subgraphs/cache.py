@@ -70,7 +70,9 @@ class Cache:
     def put(self, entries: Iterable[tuple[str, int, bytes]], revision: str, uris: Mapping[int, str]) -> None:
         """Entries, as key, rounds and data, and the URIs that they need, in one transaction."""
         with self._open() as db:
-            db.executemany("INSERT OR IGNORE INTO concepts VALUES (?, ?, ?)", ((revision, *row) for row in uris.items()))
+            db.executemany(
+                "INSERT OR IGNORE INTO concepts VALUES (?, ?, ?)", ((revision, *row) for row in uris.items())
+            )
             rows = ((key, rounds, xxhash.xxh3_64_digest(data), data) for key, rounds, data in entries)
             db.executemany("INSERT OR REPLACE INTO dialogs VALUES (?, ?, ?, ?)", rows)
 
@@ -85,7 +87,7 @@ class Cache:
         return {"dialogs": dialogs, "rounds": int(rounds), "bytes": self.path.stat().st_size}
 
     def clear(self) -> None:
-        """Empty the cache. It is done in place, so that processes using the file keep their locks, unless it is damaged."""
+        """Empty the file in place, so that processes using it keep their locks. A damaged one is removed."""
         try:
             with self._open() as db:
                 db.executescript("BEGIN IMMEDIATE; DELETE FROM dialogs; DELETE FROM concepts; COMMIT; VACUUM;")

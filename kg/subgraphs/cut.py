@@ -25,7 +25,14 @@ def cut(
         )
         clock += len(seeds) + 1
         yield Entry(
-            around.ids[nodes], local_seeds, seed_starts, starts, other, around.edge_type[edges], around.score[edges], kept_in
+            around.ids[nodes],
+            local_seeds,
+            seed_starts,
+            starts,
+            other,
+            around.edge_type[edges],
+            around.score[edges],
+            kept_in,
         )
 
 

@@ -30,7 +30,9 @@ def expand(entries: Sequence[Entry], inverses: Sequence[int], reverse: bool) -> 
     edge_index, edge_type, score = np.empty((2, room), np.int64), np.empty(room, np.int64), np.empty(room, np.float32)
     inverse, done = np.array(inverses), 0
     for entry in entries:
-        _expand(*entry, inverse, reverse, concept, is_seed, node_ptr[done:], edge_index, edge_type, score, edge_ptr[done:])
+        _expand(
+            *entry, inverse, reverse, concept, is_seed, node_ptr[done:], edge_index, edge_type, score, edge_ptr[done:]
+        )
         done += entry.rounds
     nodes, edges = slice(node_ptr[-1]), slice(edge_ptr[-1])
     edge_index = np.ascontiguousarray(edge_index[:, edges])

@@ -1,13 +1,14 @@
 """Why a round's subgraph is as it is. Reasons come from building it again with each limit lifted."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import msgspec
 
 from kg.dialogs import Dialog
 from kg.subgraphs.expand import expand
-from kg.subgraphs.live import LiveSource, round_seeds
+from kg.subgraphs.live import live_source, round_seeds
 from kg.subgraphs.options import NO_LIMIT
 from kg.subgraphs.rounds import Round, readable
 
@@ -17,11 +18,12 @@ if TYPE_CHECKING:
 
 def explain(graph: "Graph", dialog: Dialog, options: Mapping[str, Any]) -> dict[str, Any]:
     """Each utterance's spans, and each round's seeds and candidate edges, with `fate`: kept, threshold or max_edges."""
-    pin = graph.pin(**options).pin
+    source = live_source(graph, options)
+    pin = source.pin
 
     def rounds(**changes: Any) -> list[Round]:
         changed = msgspec.structs.replace(pin, options=msgspec.structs.replace(pin.options, **changes))
-        entries, uris = LiveSource(graph, changed).build([dialog])
+        entries, uris = replace(source, pin=changed).build([dialog])
         arrays = expand(entries, pin.inverses(), False)
         return readable(arrays, [uris[n] for n in arrays.concept.tolist()], pin.relations, dialog.image_id)
 
@@ -29,7 +31,9 @@ def explain(graph: "Graph", dialog: Dialog, options: Mapping[str, Any]) -> dict[
     grounded = [grounder.explain(text) for text in dialog.utterances()]
     mentioned = round_seeds((each.mentions for each in grounded), NO_LIMIT)
     explained = []
-    for kept, strong, every, concepts in zip(rounds(), rounds(max_edges=NO_LIMIT), rounds(max_edges=NO_LIMIT, threshold=-1.0), mentioned, strict=True):
+    for kept, strong, every, concepts in zip(
+        rounds(), rounds(max_edges=NO_LIMIT), rounds(max_edges=NO_LIMIT, threshold=-1.0), mentioned, strict=True
+    ):
         fates = dict.fromkeys(strong.edges, "max_edges") | dict.fromkeys(kept.edges, "kept")
         edges = [msgspec.structs.asdict(edge) | {"fate": fates.get(edge, "threshold")} for edge in every.edges]
         edges.sort(key=lambda edge: -edge["score"])

@@ -1,6 +1,7 @@
 """Builds subgraphs from the graph in Neo4j."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -11,7 +12,6 @@ from kg.dialogs import Dialog
 from kg.embeddings import deploy
 from kg.errors import GraphChanged, unknown
 from kg.relations import choose_merged, merged_as
-from kg.state import State
 from kg.subgraphs.cache import Cache
 from kg.subgraphs.cut import cut
 from kg.subgraphs.entry import Entry
@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from kg.graph import Graph
 
 
-def pin(graph: "Graph", given: Mapping[str, Any]) -> Subgraphs:
+def live_source(graph: "Graph", given: Mapping[str, Any]) -> "LiveSource":
+    """Pin the graph as it is now, with these options."""
     options, state = SubgraphOptions.parse(given), graph.state()
     facts = state.facts
     relations = choose_merged(options.relations, facts.relations)
@@ -35,7 +36,8 @@ def pin(graph: "Graph", given: Mapping[str, Any]) -> Subgraphs:
     threshold = scoring.threshold if options.threshold is None else options.threshold
     options = msgspec.structs.replace(options, relations=relations, embedding=scoring.embedding, threshold=threshold)
     pinned = Pin(state.fingerprint, facts.revision, grounder_id(), options, facts.concepts, facts.relations)
-    return Subgraphs(pinned, Cache.of_home(graph.home), LiveSource(graph, pinned))
+    types = [kind for kind in facts.counts if (name := merged_as(kind)) and name[0] in relations]
+    return LiveSource(graph, pinned, types)
 
 
 def round_seeds(utterances: Iterable[Sequence[Mention]], max_nodes: int) -> list[list[str]]:
@@ -51,11 +53,17 @@ def round_seeds(utterances: Iterable[Sequence[Mention]], max_nodes: int) -> list
     return rounds
 
 
+@dataclass(frozen=True)
 class LiveSource:
-    def __init__(self, graph: "Graph", pinned: Pin) -> None:
-        self.graph, self.pin = graph, pinned
+    graph: "Graph"
+    pin: Pin
+    types: list[str]  # the relationship types that make up the pin's relations
 
-    def _unchanged(self) -> State:
+    def subgraphs(self) -> Subgraphs:
+        return Subgraphs(self.pin, Cache.of_home(self.graph.home), self)
+
+    def _check_unchanged(self) -> None:
+        """Called after reading, so that nothing read from other facts is ever cached under the pin."""
         state = self.graph.state()
         if (state.fingerprint, state.facts.revision) != (self.pin.fingerprint, self.pin.revision):
             self.graph.grounder(self.pin.revision, self.pin.options.language).forget()
@@ -63,29 +71,28 @@ class LiveSource:
                 f"the graph's facts changed (revision {self.pin.revision} is now {state.facts.revision}), so subgraphs "
                 "that are not cached cannot be built as they were pinned; start again on the present graph"
             )
-        return state
 
     def build(self, dialogs: Sequence[Dialog]) -> tuple[list[Entry], dict[int, str]]:
         options = self.pin.options
         assert options.threshold is not None and options.embedding is not None
-        state = self._unchanged()
-        deploy.ensure_scores(self.graph, options.embedding, options.score)  # Loading the same file again drops them.
-        types = [kind for kind in state.facts.counts if (name := merged_as(kind)) and name[0] in options.relations]
+        if (options.embedding, options.score) not in (each[:2] for each in deploy.scorings(self.graph.db)):
+            self._check_unchanged()  # A load drops the scores, even a load of the same facts.
+            deploy.ensure_scores(self.graph, options.embedding, options.score)
         texts = [dialog.utterances() for dialog in dialogs]
         distinct = {text for utterances in texts for text in utterances}
         mentions = self.graph.grounder(self.pin.revision, options.language).ground(distinct)
         seeds = [round_seeds((mentions[text] for text in utterances), options.max_nodes) for utterances in texts]
         ids = {mention.concept: mention.id for text in distinct for mention in mentions[text]}
-        around = fetch(self.graph.db, ids, types, self.pin)
-        self._unchanged()
+        around = fetch(self.graph.db, ids, self.types, self.pin)
+        self._check_unchanged()
         entries = list(cut(around, seeds, options.threshold, options.max_edges))
         return entries, _uris_used(around, entries)
 
     def uris(self, ids: Sequence[int]) -> dict[int, str]:
         query = "MATCH (c:Concept) WHERE c.uri STARTS WITH '/c/' AND c.id IN $ids RETURN c.id, c.uri"
         rows = self.graph.db.read(query, ids=ids)
-        self._unchanged()
-        return {number: uri for number, uri in rows}
+        self._check_unchanged()
+        return {row[0]: row[1] for row in rows}
 
     def vectors(self) -> Table:
         assert self.pin.options.embedding is not None

@@ -22,10 +22,14 @@ class Round(msgspec.Struct):
     edges: list[ScoredEdge]
 
 
-def readable(arrays: RoundArrays, uris: Sequence[str], relations: Sequence[str], image_id: int | str | None) -> list[Round]:
+def readable(
+    arrays: RoundArrays, uris: Sequence[str], relations: Sequence[str], image_id: int | str | None
+) -> list[Round]:
     """One dialog's rounds. `uris` has an entry for each node of `arrays`."""
     count, rounds = len(relations), []
-    messages = list(zip(*arrays.edge_index.tolist(), arrays.edge_type.tolist(), arrays.edge_score.tolist(), strict=True))
+    messages = list(
+        zip(*arrays.edge_index.tolist(), arrays.edge_type.tolist(), arrays.edge_score.tolist(), strict=True)
+    )
     for t in range(len(arrays.node_ptr) - 1):
         edges: dict[ScoredEdge, None] = {}
         for source, target, kind, score in messages[arrays.edge_ptr[t] : arrays.edge_ptr[t + 1]]:

@@ -93,7 +93,9 @@ class Subgraphs:
         found |= self._build(absent())
         return [Entry.from_bytes(found[key]) for key in keys]
 
-    def arrays(self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog] = (), *, reverse: bool = False) -> RoundArrays:
+    def arrays(
+        self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog] = (), *, reverse: bool = False
+    ) -> RoundArrays:
         """Every round of these dialogs. If any is not cached, thousands of `upcoming` are built along with it."""
         return expand(self._entries(dialogs, upcoming), self._inverses, reverse)
 

@@ -45,7 +45,9 @@ def read_assertions(
     def read(part: pl.DataFrame) -> pl.DataFrame:
         return frame(db.read(query, nodes=part["node"].to_list(), **parameters)[0].values(), schema)
 
-    rows = pl.concat([pl.DataFrame(schema=schema), *in_batches("reading edges", concepts.sort("node"), 20_000, read, 2)])
+    rows = pl.concat(
+        [pl.DataFrame(schema=schema), *in_batches("reading edges", concepts.sort("node"), 20_000, read, 2)]
+    )
     if "end" not in columns:
         return rows
     ids = pl.col("start", "end").replace_strict(concepts["node"], concepts["id"], default=None, return_dtype=pl.Int64)

@@ -29,7 +29,9 @@ class DialogRequest(BaseModel):
     language: str | None = None
 
     def dialog(self) -> Dialog:
-        return Dialog(self.caption, [*(turn[0] for turn in self.turns), self.question], [turn[1] for turn in self.turns])
+        return Dialog(
+            self.caption, [*(turn[0] for turn in self.turns), self.question], [turn[1] for turn in self.turns]
+        )
 
     def options(self) -> dict[str, Any]:
         return self.model_dump(exclude={"caption", "turns", "question"})
@@ -61,8 +63,17 @@ def api_routes(graph: Graph) -> APIRouter:
         term_language: str = "en",
     ) -> Response:
         """A page of a term's edges, with their total."""
-        filters: dict[str, Any] = {"direction": direction, "language": language, "min_weight": min_weight, "source": source}
-        return answer(graph.edges(term, relation=relation, limit=limit, offset=offset, term_language=term_language, **filters).to_dict())
+        filters: dict[str, Any] = {
+            "direction": direction,
+            "language": language,
+            "min_weight": min_weight,
+            "source": source,
+        }
+        return answer(
+            graph.edges(
+                term, relation=relation, limit=limit, offset=offset, term_language=term_language, **filters
+            ).to_dict()
+        )
 
     @router.get("/facts")
     def facts(term: str, limit: Annotated[int, Query(ge=0, le=100)] = 10, term_language: str = "en") -> Response:
@@ -80,18 +91,34 @@ def api_routes(graph: Graph) -> APIRouter:
         term_language: str = "en",
     ) -> Response:
         """The best paths between two terms."""
-        found = graph.paths(start, end, k=k, relation=relation, max_length=max_length, max_degree=max_degree, term_language=term_language)
+        found = graph.paths(
+            start,
+            end,
+            k=k,
+            relation=relation,
+            max_length=max_length,
+            max_degree=max_degree,
+            term_language=term_language,
+        )
         return answer(found.to_dict())
 
     @router.get("/ancestors")
-    def ancestors(term: str, depth: int = 3, min_weight: float = 0, limit: Limit = 1000, term_language: str = "en") -> Response:
+    def ancestors(
+        term: str, depth: int = 3, min_weight: float = 0, limit: Limit = 1000, term_language: str = "en"
+    ) -> Response:
         """What a term is, by IsA."""
-        return answer(graph.ancestors(term, depth=depth, min_weight=min_weight, limit=limit, term_language=term_language).to_dict())
+        return answer(
+            graph.ancestors(
+                term, depth=depth, min_weight=min_weight, limit=limit, term_language=term_language
+            ).to_dict()
+        )
 
     @router.get("/common")
     def common(a: str, b: str, relation: str | None = None, limit: Limit = 20, term_language: str = "en") -> Response:
         """The neighbours that two terms share."""
-        return answer(graph.common_neighbours(a, b, relation=relation, limit=limit, term_language=term_language).to_dict())
+        return answer(
+            graph.common_neighbours(a, b, relation=relation, limit=limit, term_language=term_language).to_dict()
+        )
 
     @router.get("/ground")
     def ground(text: str, language: str = "en") -> Response:

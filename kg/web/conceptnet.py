@@ -36,7 +36,10 @@ def _absent(uri: str, details: str) -> Response:
 def _features(graph: Graph, uri: str, limit: int) -> dict[str, Any]:
     groups, features = graph.edges_by_relation(uri, limit=limit), []
     for group in groups:
-        feature = {"rel": group["relation"], {"out": "start", "in": "end", "both": "node"}[group["direction"]]: groups.term}
+        feature = {
+            "rel": group["relation"],
+            {"out": "start", "in": "end", "both": "node"}[group["direction"]]: groups.term,
+        }
         page = _page(Result("edges", group["edges"], total=group["total"]), "/query", feature, 0, limit)
         del page["@context"]
         features.append(page | {"feature": feature, "symmetric": "node" in feature})
@@ -102,7 +105,9 @@ def lookup_routes(graph: Graph) -> APIRouter:
         """The edges that meet every criterion. Each matches whole pieces of a URI from the left."""
         limit, ends = min(limit, MAX_PAGE), {"start": start, "end": end, "node": node, "other": other}
         found = graph.find_edges(relation=rel, source=source, dataset=dataset, limit=limit, offset=offset, **ends)
-        given = {name: value for name, value in request.query_params.items() if name not in ("offset", "limit", "format")}
+        given = {
+            name: value for name, value in request.query_params.items() if name not in ("offset", "limit", "format")
+        }
         page = _page(found, "/query", given, offset, limit)
         try:
             for uri in filter(None, () if found.total else ends.values()):
@@ -116,7 +121,7 @@ def lookup_routes(graph: Graph) -> APIRouter:
 
     @router.get("/uri")
     def uri_of(language: str, text: str | None = None, term: str | None = None) -> Response:
-        """The URI that ConceptNet's rule gives a text, whether or not the graph has it. `term` is another name for `text`."""
+        """The URI that ConceptNet's rule gives `text` (or `term`), whether or not the graph has it."""
         if not (name := term_of(text or term or "", language)):
             raise InputError("give a text with at least one word")
         return answer(CONTEXT | {"@id": f"/c/{language}/{name}"})
@@ -156,7 +161,9 @@ def vector_routes(graph: Graph, vectors: str | None) -> APIRouter:
             rows = [{"concept": only, "score": related.relatedness(graph, terms, only, vectors)}]
         else:
             rows = related.related(graph, terms, vectors, min(limit, MAX_RELATED), only[3:] or None, itself=True).rows
-        return answer({"@id": uri, "related": [{"@id": row["concept"], "weight": round(row["score"], 3)} for row in rows]})
+        return answer(
+            {"@id": uri, "related": [{"@id": row["concept"], "weight": round(row["score"], 3)} for row in rows]}
+        )
 
     @router.get("/relatedness")
     def relatedness(node1: str, node2: str) -> Response:

@@ -30,7 +30,10 @@ def _source(source: dict[str, Any]) -> dict[str, Any]:
 
 
 def edge(fact: Edge) -> dict[str, Any]:
-    start, end = node(fact.start, fact.start_sense, fact.surface_start), node(fact.end, fact.end_sense, fact.surface_end)
+    start, end = (
+        node(fact.start, fact.start_sense, fact.surface_start),
+        node(fact.end, fact.end_sense, fact.surface_end),
+    )
     return {
         "@id": f"/a/[{fact.relation}/,{start['@id']}/,{end['@id']}/]",
         "@type": "Edge",

@@ -21,7 +21,9 @@ _SCRIPTS = "vendor/cytoscape.min.js", "common.js", "picture.js", "concepts.js", 
 
 def page(saved: dict[str, Any] | None = None) -> str:
     """With `saved`, an explained dialog, the page shows that and asks no server for anything."""
-    html, style, *scripts = ((_STATIC / name).read_text("utf-8") for name in ("explorer.html", "explorer.css", *_SCRIPTS))
+    html, style, *scripts = (
+        (_STATIC / name).read_text("utf-8") for name in ("explorer.html", "explorer.css", *_SCRIPTS)
+    )
     script = ";\n".join(scripts)
     return Template(html).substitute(
         style=style,

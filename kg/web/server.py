@@ -64,11 +64,15 @@ async def _on_error(request: Request, error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         return _refusal(400, "; ".join(map(_invalid, error.errors()[:5])))
     if isinstance(error, HTTPException):
-        return _refusal(error.status_code, f"{request.method} {request.url.path}: {error.detail}; /docs lists the routes")
+        return _refusal(
+            error.status_code, f"{request.method} {request.url.path}: {error.detail}; /docs lists the routes"
+        )
     return _refusal(next(status for kind, status in _STATUS.items() if isinstance(error, kind)), str(error))
 
 
-def make_app(graph: Graph, *, vectors: str | None = None, hosts: Sequence[str] = (), origins: Sequence[str] = ()) -> FastAPI:
+def make_app(
+    graph: Graph, *, vectors: str | None = None, hosts: Sequence[str] = (), origins: Sequence[str] = ()
+) -> FastAPI:
     """An ASGI application. With `hosts`, it answers only to those names."""
     app = FastAPI(title="conceptdialog", description=f"Data: {CREDIT}.", docs_url=None, redoc_url=None)
     for router in (lookup_routes(graph), vector_routes(graph, vectors), api_routes(graph)):
@@ -102,7 +106,9 @@ def serve(
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        raise InputError(f"cannot listen on {host}, port {port}: {error.strerror}; choose another with --port") from error
+        raise InputError(
+            f"cannot listen on {host}, port {port}: {error.strerror}; choose another with --port"
+        ) from error
     with listener:
         address, port = listener.getsockname()[:2]
         name = f"[{address}]" if ":" in address else address

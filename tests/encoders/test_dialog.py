@@ -55,21 +55,35 @@ def reference(model, batch, answers, options):
     graphs, scores = iter(batch.graphs.to_data_list()), []
     for b, t in batch.round_mask.nonzero().tolist():
         q = model.norms[0](written_out.lstm(model.question, model.words, batch.questions[b, t]))
-        turns = model.norms[1](torch.stack([written_out.lstm(model.history, model.words, each) for each in batch.history[b, : t + 1]]))
+        turns = model.norms[1](
+            torch.stack([written_out.lstm(model.history, model.words, each) for each in batch.history[b, : t + 1]])
+        )
         regions = model.norms[2](model.region(batch.regions[b, batch.region_mask[b]]))
         edges = box_edges(batch.boxes[None, b, batch.region_mask[b]])[0] if model.shape.boxes else None
         graph, facts = next(graphs), None
         if model.gnn:
             seen = torch.isin(graph.edge_type, torch.tensor(model.shape.edge_types or (0, 1, 2)))
-            facts = model.norms[3](written_out.gcn(model.gnn, q, graph.x, graph.edge_index[:, seen], graph.is_seed.nonzero()[:, 0]))
+            facts = model.norms[3](
+                written_out.gcn(model.gnn, q, graph.x, graph.edge_index[:, seen], graph.is_seed.nonzero()[:, 0])
+            )
         context = written_out.kbgn(model.kbgn, q, regions, turns, facts, edges)
-        scores.append(torch.stack([written_out.lstm(model.decoder.lstm, model.words, answers[n]) @ context for n in options[b, t]]))
+        scores.append(
+            torch.stack(
+                [written_out.lstm(model.decoder.lstm, model.words, answers[n]) @ context for n in options[b, t]]
+            )
+        )
     return torch.stack(scores)
 
 
 @pytest.mark.parametrize("name", MODELS)
 @settings(max_examples=6)
-@given(seed=st.integers(0, 999), boxes=st.booleans(), residual=st.booleans(), types=st.sampled_from([None, (0, 2)]), many=st.booleans())
+@given(
+    seed=st.integers(0, 999),
+    boxes=st.booleans(),
+    residual=st.booleans(),
+    types=st.sampled_from([None, (0, 2)]),
+    many=st.booleans(),
+)
 def test_outputs_and_gradients_equal_the_written_out_equations(name, seed, boxes, residual, types, many):
     torch.manual_seed(seed)
     model, batch = make_model(name, boxes=boxes, residual=residual, edge_types=types), random_batch()
@@ -108,7 +122,9 @@ def test_a_batch_with_no_seed_at_all_has_finite_gradients():
 
 def test_gcn_on_four_nodes():
     gcn = QuestionGCN(1, 1)
-    gcn.load_state_dict({"concept.weight": torch.ones(1, 1), "concept.bias": torch.zeros(1), "question.weight": torch.ones(1, 1)})
+    gcn.load_state_dict(
+        {"concept.weight": torch.ones(1, 1), "concept.bias": torch.zeros(1), "question.weight": torch.ones(1, 1)}
+    )
     x, edge_index = torch.tensor([[1.0], [2.0], [6.0], [-40.0]]), torch.tensor([[0, 1, 2, 1, 3], [0, 0, 0, 1, 1]])
     out = gcn(x, edge_index, torch.tensor([0, 1]), torch.tensor([[10.0]]), torch.zeros(4, dtype=torch.long))
     assert out.tolist() == [[13.0], [0.0]]
@@ -118,7 +134,10 @@ def test_the_prefix_lstm_is_torchs_lstm():
     torch.manual_seed(0)
     words, ours, theirs = torch.nn.Embedding(4, 5), PrefixLSTM(5, 6, 2), torch.nn.LSTM(5, 6, 2)
     for n in range(2):
-        ours.inputs[n].weight, ours.states[n].weight = getattr(theirs, f"weight_ih_l{n}"), getattr(theirs, f"weight_hh_l{n}")
+        ours.inputs[n].weight, ours.states[n].weight = (
+            getattr(theirs, f"weight_ih_l{n}"),
+            getattr(theirs, f"weight_hh_l{n}"),
+        )
         ours.inputs[n].bias.data = getattr(theirs, f"bias_ih_l{n}") + getattr(theirs, f"bias_hh_l{n}")
     tokens = sentences(40)
     expected = [theirs(words(row[row > 0]))[0][-1] if row.any() else torch.zeros(6) for row in tokens]

@@ -30,7 +30,9 @@ def merged_edges(facts):
 
 
 def scores(edges, embedding, kind):
-    entity, relation = (dict(zip(table.keys, table.values, strict=True)) for table in (embedding.entities, embedding.relations))
+    entity, relation = (
+        dict(zip(table.keys, table.values, strict=True)) for table in (embedding.entities, embedding.relations)
+    )
 
     def cosine(a, b):
         return a @ b / np.sqrt((a @ a) * (b @ b)) if a.any() and b.any() else np.float32(0)
@@ -58,7 +60,11 @@ def subgraph(scored, mentions, max_nodes, max_edges, threshold, relations):
     kept = set()
     for seed in seeds:
         mine = [edge for edge in edges if seed in edge[::2]]
-        mine = [edge for edge in mine if other(edge, seed) in seeds or (is_bridge(other(edge, seed)) and scored[edge] > threshold)]
+        mine = [
+            edge
+            for edge in mine
+            if other(edge, seed) in seeds or (is_bridge(other(edge, seed)) and scored[edge] > threshold)
+        ]
         mine.sort(key=lambda edge: (-scored[edge], other(edge, seed), edge[1], edge[0] != seed))
         kept |= {(edge, seed) for edge in mine[:max_edges]}
     return seeds[::-1], kept

@@ -26,7 +26,9 @@ def site():
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
         server.asked, server.ranges, server.most = [], True, None
-        server.file = Download(f"http://127.0.0.1:{server.server_port}/dump.gz", len(CONTENT), hashlib.sha256(CONTENT).hexdigest())
+        server.file = Download(
+            f"http://127.0.0.1:{server.server_port}/dump.gz", len(CONTENT), hashlib.sha256(CONTENT).hexdigest()
+        )
         threading.Thread(target=server.serve_forever, args=[0.01]).start()
         yield server
         server.shutdown()

@@ -15,11 +15,22 @@ OTHER = [("sea", "IsA", "water"), ("dog", "IsA", "swimmer")]
 def test_every_skipped_row_is_counted_by_reason(graph, tmp_path, capsys, monkeypatch):
     monkeypatch.setattr(dump, "BLOCK_BYTES", 1000)
     path = write_dump(tmp_path / "dump.csv")
-    bad = [dump_line("a", "IsA", "b")[:-9] + "\n", "only\ttwo\n", dump_line("x" * 3000, "IsA", "b"), dump_line("a", "IsA", "b").replace("1.0", '"heavy"')]
+    bad = [
+        dump_line("a", "IsA", "b")[:-9] + "\n",
+        "only\ttwo\n",
+        dump_line("x" * 3000, "IsA", "b"),
+        dump_line("a", "IsA", "b").replace("1.0", '"heavy"'),
+    ]
     with path.open("a") as file:
-        file.writelines([dump_line("dog", "ExternalURL", "http://example.org/dog"), dump_line("cat", "IsA", "pet", 0.5), "\n", *bad])
+        file.writelines(
+            [dump_line("dog", "ExternalURL", "http://example.org/dog"), dump_line("cat", "IsA", "pet", 0.5), "\n", *bad]
+        )
     result = graph.load(path)
-    assert result == {"concepts": 30, "edges": len(FACTS) - 1, "skipped": {"language": 1, "external_url": 1, "malformed": 4, "duplicate": 1}}
+    assert result == {
+        "concepts": 30,
+        "edges": len(FACTS) - 1,
+        "skipped": {"language": 1, "external_url": 1, "malformed": 4, "duplicate": 1},
+    }
     assert f"dump.csv, line {len(FACTS) + 5}: skipped" in capsys.readouterr().err
     assert graph.edges("cat", relation="IsA")[0].weight == 4.0
     info = kg_json("info")
@@ -28,7 +39,9 @@ def test_every_skipped_row_is_counted_by_reason(graph, tmp_path, capsys, monkeyp
 
 def test_the_schema_is_as_documented(graph, tmp_path):
     graph.load(write_dump(tmp_path / "dump.csv"), ["en", "FR"])
-    rows = graph.cypher("MATCH (:Concept {uri: '/c/en/dog'})-[r:IsA]->(x) RETURN x.name, r.start_sense, r.end_sense ORDER BY r.weight")
+    rows = graph.cypher(
+        "MATCH (:Concept {uri: '/c/en/dog'})-[r:IsA]->(x) RETURN x.name, r.start_sense, r.end_sense ORDER BY r.weight"
+    )
     assert [list(row.values()) for row in rows] == [["pet", None, None], ["pet", "n", "n/wn/animal"]]
     concepts = [row["c"] for row in graph.cypher("MATCH (c:Concept) RETURN c ORDER BY c.uri")]
     assert [each["id"] for each in concepts] == list(range(31))
@@ -40,7 +53,9 @@ def test_the_same_facts_in_any_form_give_the_same_fingerprint(graph, tmp_path):
     expected = graph.info()["fingerprint"]
     lines = [dump_line(*fact) for fact in FACTS]
     random.Random(0).shuffle(lines)
-    (tmp_path / "saved.gz").write_bytes(gzip.compress(codecs.BOM_UTF8 + "\n".join(lines).replace("\n", "\r\n").strip().encode()))
+    (tmp_path / "saved.gz").write_bytes(
+        gzip.compress(codecs.BOM_UTF8 + "\n".join(lines).replace("\n", "\r\n").strip().encode())
+    )
     assert kg_json("load", tmp_path / "saved.gz")["skipped"] == {"language": 1}
     assert graph.info()["fingerprint"] == expected
 
@@ -72,8 +87,12 @@ def test_other_data_on_the_server_is_untouched(graph, tmp_path):
     graph.db.write("MATCH (p:Person), (c:Concept) WHERE c.name IN ['dog', 'cat'] CREATE (p)-[:OWNS {since: 3}]->(c)")
     assert graph.info()["edges"] == len(FACTS) - 1
     graph.load(write_dump(tmp_path / "other.csv", OTHER))
-    assert graph.cypher("MATCH (c:Concept)-[r:IsA]->(:Person) RETURN c, properties(r) AS r").rows == [{"c": {"uri": "urn:mine", "id": 0}, "r": {}}]
-    owned = graph.cypher("MATCH (:Person)-[:OWNS {since: 3}]->(c) RETURN c.name AS name, labels(c) AS labels ORDER BY name")
+    assert graph.cypher("MATCH (c:Concept)-[r:IsA]->(:Person) RETURN c, properties(r) AS r").rows == [
+        {"c": {"uri": "urn:mine", "id": 0}, "r": {}}
+    ]
+    owned = graph.cypher(
+        "MATCH (:Person)-[:OWNS {since: 3}]->(c) RETURN c.name AS name, labels(c) AS labels ORDER BY name"
+    )
     assert owned.rows == [{"name": "cat", "labels": ["KgRetired"]}, {"name": "dog", "labels": ["Concept"]}]
     assert graph.info()["concepts"] == 4
 
@@ -85,7 +104,9 @@ def test_someone_elses_conceptnet_is_not_replaced(graph, tmp_path):
     assert len(graph.cypher("MATCH (n) RETURN n")) == 1
 
 
-def test_a_load_interrupted_at_any_write_leaves_the_old_graph_or_a_switch_that_a_rerun_finishes(graph, tmp_path, monkeypatch):
+def test_a_load_interrupted_at_any_write_leaves_the_old_graph_or_a_switch_that_a_rerun_finishes(
+    graph, tmp_path, monkeypatch
+):
     old, new = write_dump(tmp_path / "old.csv", FACTS[:3]), write_dump(tmp_path / "new.csv", OTHER)
     monkeypatch.setattr(staged, "BATCH", 2)
     real, seen = graph.db.session, set()

@@ -103,12 +103,20 @@ def test_a_load_keeps_other_data_in_our_own_server(own, tmp_path):
 
 
 def test_a_query_loads_nothing_heavy(own):
-    script = "import sys; from kg.cli.main import main\ntry: main()\nfinally: print({'torch', 'numpy', 'polars'} & set(sys.modules))"
-    done = subprocess.run([sys.executable, "-c", script, "edges", "dog"], env=os.environ | {"KG_HOME": str(own.home)}, capture_output=True, text=True)
+    script = "import sys; from kg.cli.main import main\ntry: main()\n"
+    script += "finally: print({'torch', 'numpy', 'polars'} & set(sys.modules))"
+    done = subprocess.run(
+        [sys.executable, "-c", script, "edges", "dog"],
+        env=os.environ | {"KG_HOME": str(own.home)},
+        capture_output=True,
+        text=True,
+    )
     assert done.stdout.endswith("set()\n")
 
 
-@pytest.mark.parametrize(("says", "message"), [(None, "none was found"), ("1.8.0_292", "is Java 8"), ("11.0.2", "is Java 11")])
+@pytest.mark.parametrize(
+    ("says", "message"), [(None, "none was found"), ("1.8.0_292", "is Java 8"), ("11.0.2", "is Java 11")]
+)
 def test_missing_or_old_java_gets_the_command_that_fixes_it(tmp_path, monkeypatch, says, message):
     monkeypatch.delenv("JAVA_HOME", raising=False)
     monkeypatch.setenv("PATH", str(tmp_path))

@@ -1,3 +1,4 @@
+import itertools
 import json
 import multiprocessing
 import random
@@ -19,8 +20,10 @@ DIALOG = kg.Dialog("a dog in a park", ["any cats?", "a bone?"], ["one in the hou
 
 def random_facts(seed):
     rng = random.Random(seed)
-    chain = [(a, "FormOf", b) for a, b in zip(WORDS, WORDS[1:], strict=False)]
-    return chain + [(rng.choice(WORDS), rng.choice(list(brute_force.MERGES)), rng.choice(WORDS)) for _ in range(30 + 40 * seed)]
+    chain = [(a, "FormOf", b) for a, b in itertools.pairwise(WORDS)]
+    return chain + [
+        (rng.choice(WORDS), rng.choice(list(brute_force.MERGES)), rng.choice(WORDS)) for _ in range(30 + 40 * seed)
+    ]
 
 
 def check_against_brute_force(graph, facts, embedding, examples):
@@ -38,7 +41,9 @@ def check_against_brute_force(graph, facts, embedding, examples):
         relations=st.sampled_from([None, ["relatedto"], ["isa", "partof", "causes"], ["usedfor"]]),
     )
     def check(texts, max_nodes, max_edges, threshold, score, relations):
-        pinned = graph.pin(max_nodes=max_nodes, max_edges=max_edges, threshold=threshold, score=score, relations=relations)
+        pinned = graph.pin(
+            max_nodes=max_nodes, max_edges=max_edges, threshold=threshold, score=score, relations=relations
+        )
         scored, names = brute_force.scores(edges, embedding, score), pinned.pin.edge_types()
         dialogs = [kg.Dialog(text[0], text[1::2], text[2::2]) for text in texts]
         for text, dialog, rounds in zip(texts, dialogs, pinned.rounds(dialogs), strict=True):
@@ -48,7 +53,9 @@ def check_against_brute_force(graph, facts, embedding, examples):
                 mentions = [f"/c/en/{word}" for word in " ".join(text[: 2 * t + 2]).split() if word in WORDS]
                 seeds, kept = brute_force.subgraph(scored, mentions, max_nodes, max_edges, threshold, relations)
                 assert found.seeds == seeds
-                assert sorted((e.start, e.relation, e.end, e.score) for e in found.edges) == sorted({(*e, scored[e]) for e, _ in kept})
+                assert sorted((e.start, e.relation, e.end, e.score) for e in found.edges) == sorted(
+                    {(*e, scored[e]) for e, _ in kept}
+                )
                 for reverse, each in arrays.items():
                     into = {(edge, end) for edge, _ in kept for end in edge[::2]} if reverse else kept
                     expected = [(node, "self", node) for node in {*seeds, *(node for _, node in into)}]
@@ -56,7 +63,9 @@ def check_against_brute_force(graph, facts, embedding, examples):
                         inverse = node == start and name not in brute_force.SYMMETRIC
                         expected.append((start if node == end else end, f"inv_{name}" if inverse else name, node))
                     uris, part = pinned.uris(each.concept), slice(*each.edge_ptr[t : t + 2])
-                    messages = zip(each.edge_index[0, part], each.edge_type[part], each.edge_index[1, part], strict=True)
+                    messages = zip(
+                        each.edge_index[0, part], each.edge_type[part], each.edge_index[1, part], strict=True
+                    )
                     assert sorted((uris[a], names[kind], uris[b]) for a, kind, b in messages) == sorted(expected)
 
                 # A round equals, array for array, the dialog cut off at its question and asked for alone.
@@ -93,7 +102,9 @@ def test_subgraphs_equal_the_definition_after_another_client_writes(graph, tmp_p
     graph.db.write("MATCH (c:Concept {uri: '/c/en/zq_gone'}) DETACH DELETE c")
     graph.db.write("MATCH ()-[r:RelatedTo|PartOf]->() DELETE r")
     graph.db.write("MATCH (a:Concept {uri: '/c/en/zqc'}), (b:Concept) WHERE b <> a CREATE (a)-[:HasA]->(b)")
-    facts = [fact for fact in facts[:-1] if fact[1] not in ("RelatedTo", "PartOf")] + [("zqc", "HasA", word) for word in WORDS]
+    facts = [fact for fact in facts[:-1] if fact[1] not in ("RelatedTo", "PartOf")] + [
+        ("zqc", "HasA", word) for word in WORDS
+    ]
     check_against_brute_force(graph, facts, embedding, 15)
     assert sorted(row["id"] for row in graph.cypher("MATCH (c:Concept) RETURN c.id AS id")) == list(range(len(WORDS)))
 
@@ -121,7 +132,9 @@ def test_grounding(loaded):
         "": [],
     }.items():
         assert loaded.ground(text).concepts == [f"/c/en/{name}" for name in concepts], text
-    assert kg_json("ground", "Ünï two Hot Dogs")["spans"] == [{"concept": "/c/en/hot_dog", "text": "Hot Dogs", "start": 8, "end": 16}]
+    assert kg_json("ground", "Ünï two Hot Dogs")["spans"] == [
+        {"concept": "/c/en/hot_dog", "text": "Hot Dogs", "start": 8, "end": 16}
+    ]
     with pytest.raises(InputError, match="limit is 20,000"):
         loaded.ground("dog " * 10_000)
 
@@ -136,7 +149,12 @@ def test_a_round_never_depends_on_its_answer_or_later_text(loaded):
 def test_no_stale_subgraph_is_served_after_a_write(loaded):
     pinned = loaded.pin(threshold=0)
     before = next(pinned.rounds([DIALOG]))
-    kg_command("cypher", "--write", "MATCH (c:Concept) WHERE c.name IN ['dog', 'park'] MERGE (n:Concept {uri: '/c/en/leash'}) CREATE (n)-[:Needs]->(c)")
+    kg_command(
+        "cypher",
+        "--write",
+        "MATCH (c:Concept) WHERE c.name IN ['dog', 'park'] "
+        "MERGE (n:Concept {uri: '/c/en/leash'}) CREATE (n)-[:Needs]->(c)",
+    )
     after = loaded.subgraph(DIALOG, threshold=0)
     assert triples(after[0]) == triples(before[0]) | {("leash", "needs", "dog"), ("leash", "needs", "park")}
     table = pinned.vectors()
@@ -159,21 +177,45 @@ def test_a_write_that_leaves_the_facts_keeps_the_revision(loaded):
 
 def test_the_key_covers_the_embedding_the_grounder_and_every_option(loaded, monkeypatch):
     other = give_embedding(loaded, 1, use=False).info.id
-    changes = [{}, {"max_nodes": 3}, {"max_edges": 3}, {"threshold": 0.1}, {"score": "translation"}, {"relations": "common"}, {"embedding": other}]
+    changes = [
+        {},
+        {"max_nodes": 3},
+        {"max_edges": 3},
+        {"threshold": 0.1},
+        {"score": "translation"},
+        {"relations": "common"},
+        {"embedding": other},
+    ]
     keys = [loaded.pin(**change).key(DIALOG) for change in changes]
     monkeypatch.setattr("kg.subgraphs.live.grounder_id", lambda: "another")
     assert len({*keys, loaded.pin().key(DIALOG)}) == len(changes) + 1
 
 
 def test_bad_options_are_named(loaded):
-    for options, message in [({"relations": "isaa"}, "did you mean isa"), ({"max_node": 1}, "max_nodes"), ({"threshold": 7}, "threshold")]:
+    for options, message in [
+        ({"relations": "isaa"}, "did you mean isa"),
+        ({"max_node": 1}, "max_nodes"),
+        ({"threshold": 7}, "threshold"),
+    ]:
         with pytest.raises(InputError, match=message):
             loaded.pin(**options)
 
 
 def test_the_commands(loaded, tmp_path):
-    lines = kg_command("subgraph", "--caption", DIALOG.caption, "--turn", "any cats?", "one in the house", "--question", "a bone?", "--json")
-    assert [json.loads(line)["seeds"] for line in lines.splitlines()] == [each.seeds for each in loaded.subgraph(DIALOG)]
+    lines = kg_command(
+        "subgraph",
+        "--caption",
+        DIALOG.caption,
+        "--turn",
+        "any cats?",
+        "one in the house",
+        "--question",
+        "a bone?",
+        "--json",
+    )
+    assert [json.loads(line)["seeds"] for line in lines.splitlines()] == [
+        each.seeds for each in loaded.subgraph(DIALOG)
+    ]
     assert kg_json("cache", "clear")["rounds"] == 0
     file = write_visdial(tmp_path)[0]
     first, second = kg_json("cache", "warm", file), kg_json("cache", "warm", file)

@@ -27,9 +27,21 @@ def imported(store, text, name="table", **options):
 
 
 def test_regions_are_found_by_id_and_a_corrupt_row_gives_way_to_its_duplicate(store, capsys):
-    rows = [region_line(7, BOX, [[1, 2]])[:-6] + "\n", region_line(9, BOX * 2, [[3, 4], [5, 6]]), region_line(7, BOX, [[1, 2]]), region_line(9, BOX, [[0, 0]])]
+    rows = [
+        region_line(7, BOX, [[1, 2]])[:-6] + "\n",
+        region_line(9, BOX * 2, [[3, 4], [5, 6]]),
+        region_line(7, BOX, [[1, 2]]),
+        region_line(9, BOX, [[0, 0]]),
+    ]
     result, table = imported(store, "".join(rows).replace("\n", "\r\n\r\n"))
-    assert result == {"name": "table", "kind": "regions", "count": 2, "dim": 2, "source": "file", "skipped": {"corrupt": 1, "duplicate": 1}}
+    assert result == {
+        "name": "table",
+        "kind": "regions",
+        "count": 2,
+        "dim": 2,
+        "source": "file",
+        "skipped": {"corrupt": 1, "duplicate": 1},
+    }
     assert "line 1: skipped '7'" in capsys.readouterr().err
     assert table.values.dtype == np.float16
     assert [table.values[table.rows(table.index[key])].tolist() for key in "79"] == [[[1, 2]], [[3, 4], [5, 6]]]

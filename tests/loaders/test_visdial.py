@@ -58,7 +58,9 @@ def test_workers_give_the_same_batches_from_an_empty_cache(world, method, worker
     expected = [tensors(batch) for batch in VisDial(path, regions, graphs=GraphBatcher(graph.pin())).loader(2)]
     data = VisDial(path, regions, graphs=GraphBatcher(graph.pin()))
     data.graphs.subgraphs.cache.clear()
-    found = [tensors(batch) for batch in data.loader(2, num_workers=workers, multiprocessing_context=method, timeout=120)]
+    found = [
+        tensors(batch) for batch in data.loader(2, num_workers=workers, multiprocessing_context=method, timeout=120)
+    ]
     torch.testing.assert_close(found, expected, rtol=0, atol=0)
     assert graph.edges("dog").total  # The children left the parent's connection alone.
 
@@ -104,7 +106,9 @@ def test_a_zipped_file_with_a_mark_and_ids_as_strings(world, tmp_path):
         dialog["image_id"] = f"{dialog['image_id']:012d}"
     with zipfile.ZipFile(tmp_path / "dialogs.zip", "w") as archive:
         archive.writestr("dialogs.json", "\ufeff" + json.dumps(content))
-    torch.testing.assert_close(VisDial(tmp_path / "dialogs.zip", world[2])[4].regions, VisDial(world[1], world[2])[4].regions)
+    torch.testing.assert_close(
+        VisDial(tmp_path / "dialogs.zip", world[2])[4].regions, VisDial(world[1], world[2])[4].regions
+    )
 
 
 def test_the_official_test_file(public_data):

@@ -21,7 +21,9 @@ TINY = {"preset": "small", "width": 8, "word_width": 4, "batch_size": 4, "epochs
 
 
 def test_metrics_worked_by_hand():
-    assert retrieval_metrics(np.array([1, 2, 10, 20])) == pytest.approx({"mrr": 0.4125, "r@1": 0.25, "r@5": 0.5, "r@10": 0.75, "mean_rank": 8.25})
+    assert retrieval_metrics(np.array([1, 2, 10, 20])) == pytest.approx(
+        {"mrr": 0.4125, "r@1": 0.25, "r@5": 0.5, "r@10": 0.75, "mean_rank": 8.25}
+    )
     ranks = ranks_of(np.array([0.9, 0.1, 0.5, 0.3]))
     assert ndcg(ranks, np.array([0.0, 1.0, 0.5, 0.0])) == pytest.approx((0.5 / math.log2(3)) / (1 + 0.5 / math.log2(3)))
 
@@ -39,7 +41,9 @@ def test_sampled_options_estimate_the_full_softmax():
     assert torch.equal(answers[rows][options >= 0], options[options >= 0])
     assert shift.exp().tolist() == [[[1, 1, 1, 0], [1, 1, 1, 1]]]
     draws = [sample_options(options, target, 0.3) for _ in range(3000)]
-    assert all(torch.equal(answers[rows][shift.isfinite()], options[shift.isfinite()]) for answers, rows, shift in draws)
+    assert all(
+        torch.equal(answers[rows][shift.isfinite()], options[shift.isfinite()]) for answers, rows, shift in draws
+    )
     weights = torch.stack([shift.exp() for _, _, shift in draws]).mean(0)  # A wrong option counts once on average.
     torch.testing.assert_close(weights, torch.tensor([[[1, 1, 1 / 0.3, 0], [1 / 0.6, 1, 1, 1]]]), atol=0.1, rtol=0)
 
@@ -58,7 +62,21 @@ def test_train_and_evaluate_from_the_command_line(graph, files, tmp_path):
     (tmp_path / "words.txt").write_text("dog 1 2 3\nis 3 2 1\n")
     kg_command("features", "import", tmp_path / "words.txt", "--name", "words")
     data = "--train", files[0], "--val", files[1], "--features", "regions", "--out", run
-    trained = kg_json("train", "dialog", *data, "--epochs", 1, "--set", "width=8", "--words", "words", "--concepts", "words", "--max-edges", 3)
+    trained = kg_json(
+        "train",
+        "dialog",
+        *data,
+        "--epochs",
+        1,
+        "--set",
+        "width=8",
+        "--words",
+        "words",
+        "--concepts",
+        "words",
+        "--max-edges",
+        3,
+    )
     assert kg_json("evaluate", run) == trained
     assert set(trained) == {"mrr", "r@1", "r@5", "r@10", "mean_rank"}
     assert json.loads((run / "run.json").read_text())["pin"]["options"]["max_edges"] == 3
@@ -89,7 +107,9 @@ def test_an_interrupted_training_resumes_to_the_same_weights(files, tmp_path, mo
     training.train_dialog(*files, tmp_path / "whole", **settings)
     step = DialogTask.training_step
     with monkeypatch.context() as patch:
-        patch.setattr(DialogTask, "training_step", lambda task, batch, n: 1 / 0 if task.global_step == 4 else step(task, batch, n))
+        patch.setattr(
+            DialogTask, "training_step", lambda task, batch, n: 1 / 0 if task.global_step == 4 else step(task, batch, n)
+        )
         with pytest.raises(ZeroDivisionError):
             training.train_dialog(*files, tmp_path / "broken", **settings)
     with pytest.raises(InputError, match="did not finish"):
@@ -97,7 +117,9 @@ def test_an_interrupted_training_resumes_to_the_same_weights(files, tmp_path, mo
     with pytest.raises(InputError, match="other settings"):
         training.train_dialog(*files, tmp_path / "broken", **TINY)
     training.train_dialog(*files, tmp_path / "broken", **settings)
-    whole, resumed = (safetensors.torch.load_file(tmp_path / name / "model.safetensors") for name in ("whole", "broken"))
+    whole, resumed = (
+        safetensors.torch.load_file(tmp_path / name / "model.safetensors") for name in ("whole", "broken")
+    )
     torch.testing.assert_close(resumed, whole)
 
 
@@ -116,10 +138,24 @@ print(json.dumps(training.evaluate_dialog("run")))
     assert done.returncode == 0, done.stderr
     assert json.loads(done.stdout) == expected
     with pytest.raises(InputError, match="has no subgraphs for the dialog"):
-        training.train_dialog(files[0], write_visdial(tmp_path, seed=2, name="new")[0], "regions", tmp_path / "miss", bundle=tmp_path / "bundle")
+        training.train_dialog(
+            files[0],
+            write_visdial(tmp_path, seed=2, name="new")[0],
+            "regions",
+            tmp_path / "miss",
+            bundle=tmp_path / "bundle",
+        )
 
 
-@pytest.mark.parametrize(("change", "message"), [({"model": "kbgn-gnc"}, "kbgn-gcn"), ({"epoch": 1}, "epochs"), ({"epochs": 0}, "epochs"), ({"preset": "smal"}, "small")])
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"model": "kbgn-gnc"}, "kbgn-gcn"),
+        ({"epoch": 1}, "epochs"),
+        ({"epochs": 0}, "epochs"),
+        ({"preset": "smal"}, "small"),
+    ],
+)
 def test_bad_settings_are_named(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         training.train_dialog("train.json", "val.json", "regions", tmp_path / "run", **change)

@@ -50,12 +50,23 @@ def _run(graph: Graph) -> dict[str, Any]:
         note(f"training {name}")
         options = {"embedding": embedding, "threshold": 0.0} if name == "kbgn-gcn" else None
         metrics = train_dialog(
-            data / "train.json", data / "val.json", "scenes", runs / name, preset="small", graph=graph, subgraph_options=options, model=name, **SETTINGS
+            data / "train.json",
+            data / "val.json",
+            "scenes",
+            runs / name,
+            preset="small",
+            graph=graph,
+            subgraph_options=options,
+            model=name,
+            **SETTINGS,
         )
         model, dialogs = open_dialog_run(runs / name, graph=graph)
         best = score_options(model, dialogs).argmax(-1)
         right = best == dialogs.targets
-        models[name] = metrics | {"r@1 on colours": float(right[:, :2].mean()), "r@1 on places": float(right[:, 2].mean())}
+        models[name] = metrics | {
+            "r@1 on colours": float(right[:, :2].mean()),
+            "r@1 on places": float(right[:, 2].mean()),
+        }
         answers[name] = [dialogs.answers[n] for n in np.take_along_axis(dialogs.options[0], best[0, :, None], -1)[:, 0]]
 
     dialog = dialogs.dialogs[0]

@@ -42,5 +42,7 @@ def _scene(rng: np.random.Generator, named: slice, regions: list[str]) -> dict[s
     rounds = []
     for question, answer in enumerate([*colours.tolist(), len(COLOURS) + place]):
         options = rng.permutation(len(ANSWERS)).tolist()
-        rounds.append({"question": question, "answer": answer, "answer_options": options, "gt_index": options.index(answer)})
+        rounds.append(
+            {"question": question, "answer": answer, "answer_options": options, "gt_index": options.index(answer)}
+        )
     return {"image_id": image_id, "caption": f"the {left} is next to the {right}", "dialog": rounds}

@@ -4,7 +4,8 @@
 _THINGS = {
     "kitchen": "spoon fork pan kettle oven toaster plate bowl fridge teapot whisk ladle colander grater",
     "bathroom": "soap towel toothbrush shampoo bathtub toilet razor comb sponge shower loofah mouthwash bidet floss",
-    "office": "desk printer stapler pen folder keyboard monitor envelope notebook calculator shredder binder scanner paperclip",
+    "office": "desk printer stapler pen folder keyboard monitor envelope "
+    "notebook calculator shredder binder scanner paperclip",
     "garden": "rake hose shovel tulip hedge lawnmower daisy flowerpot fern compost trowel trellis sundial wheelbarrow",
     "farm": "cow pig tractor barn hen sheep goat hay rooster plough silo scarecrow trough pitchfork",
     "ocean": "whale shark dolphin crab octopus coral jellyfish squid tuna lobster narwhal urchin plankton stingray",
@@ -12,8 +13,10 @@ _THINGS = {
     "workshop": "hammer drill wrench nail screwdriver bolt sandpaper ladder toolbox glue chisel lathe anvil mallet",
 }
 _KINDS = {
-    "animal": "cow pig hen sheep goat rooster whale shark dolphin crab octopus jellyfish squid tuna lobster narwhal urchin stingray",
-    "tool": "rake shovel trowel pitchfork plough hammer drill wrench screwdriver chisel mallet whisk ladle grater stapler razor",
+    "animal": "cow pig hen sheep goat rooster whale shark dolphin crab octopus "
+    "jellyfish squid tuna lobster narwhal urchin stingray",
+    "tool": "rake shovel trowel pitchfork plough hammer drill wrench screwdriver "
+    "chisel mallet whisk ladle grater stapler razor",
     "machine": "oven toaster fridge printer calculator shredder scanner lawnmower tractor lathe",
     "plant": "tulip hedge daisy fern",
     "container": "pan kettle bowl teapot colander bathtub folder envelope binder flowerpot silo trough toolbox",

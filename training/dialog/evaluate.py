@@ -100,14 +100,20 @@ def open_dialog_run(
     store = FeatureStore(graph.home if graph else None)
     regions = store.open(features or info.regions.name, "regions")
     if regions.info.id != info.regions.id:
-        raise InputError(f"the table {regions.path.name!r} is not the one that {folder} was trained on; import that again")
-    dialogs = VisDial(data or info.files["val"], regions, vocabulary=Vocabulary(info.vocabulary), max_regions=settings.max_regions)
+        raise InputError(
+            f"the table {regions.path.name!r} is not the one that {folder} was trained on; import that again"
+        )
+    dialogs = VisDial(
+        data or info.files["val"], regions, vocabulary=Vocabulary(info.vocabulary), max_regions=settings.max_regions
+    )
     if info.pin and info.concepts:
         if bundle:
             subgraphs = open_bundle(bundle)
         else:
             subgraphs = _kept(run, info, Cache.of_home(store.home), dialogs.dialogs) or _present(info.pin, graph)
-        if differences := [name for name in Pin.__struct_fields__[:4] if getattr(subgraphs.pin, name) != getattr(info.pin, name)]:
+        if differences := [
+            name for name in Pin.__struct_fields__[:4] if getattr(subgraphs.pin, name) != getattr(info.pin, name)
+        ]:
             note(f"these subgraphs differ from those that the run was trained on, in: {', '.join(differences)}")
         dialogs.graphs = GraphBatcher(subgraphs, Table(run.concepts.resolve(), info.concepts.id))
         shape = replace(shape, edge_types=message_types(subgraphs.pin, settings.gnn_relations))

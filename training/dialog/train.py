@@ -120,7 +120,7 @@ def train_dialog(
     run.save_weights(model)
     run.write(info)
     if validation.graphs:
-        note(f"{validation.graphs.coverage():.1%} of validation's concepts have a vector of their own or from their words")
+        note(f"{validation.graphs.coverage():.1%} of validation's concepts have their own or their words' vectors")
     return info.metrics
 
 

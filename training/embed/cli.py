@@ -1,12 +1,13 @@
 """`kg embed`."""
 
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from kg.cli.shared import Json, Overrides, connect, given, group, option, pairs, show
-from kg.errors import InputError
+from kg.cli.shared import Json, Overrides, connect, given, group, option, pairs, parsed, show
+from kg.errors import InputError, ServerError
 
 if TYPE_CHECKING:
     from kg.embeddings.files import Embedding
@@ -20,7 +21,9 @@ def _data_option(description: str, *names: str) -> Any:
 
 
 Run = Annotated[str, typer.Argument(help="An embedding's id or name.")]
-RunOrActive = Annotated[str | None, typer.Argument(help="An embedding's id or name. Default: the active one, else the newest.")]
+RunOrActive = Annotated[
+    str | None, typer.Argument(help="An embedding's id or name. Default: the active one, else the newest.")
+]
 TrainFile = Annotated[Path | None, _data_option("A file of training triples. Without it, the loaded graph.")]
 HeldFile = Annotated[Path | None, _data_option("Without it, held out of the training triples.")]
 Language = Annotated[str | None, _data_option("Only concepts of this language.")]
@@ -28,7 +31,9 @@ Relations = Annotated[str | None, _data_option("all (the default), common, or a 
 MinWeight = Annotated[float | None, _data_option("Only assertions at least this heavy.")]
 MinDegree = Annotated[int | None, _data_option("Only concepts with at least this many facts.")]
 Raw = Annotated[bool, _data_option("ConceptNet's own relations rather than the merged view.", "--raw")]
-Holdout = Annotated[float | None, _data_option("The share for validation, and again for test. Default: 5%, at most 2,500.")]
+Holdout = Annotated[
+    float | None, _data_option("The share for validation, and again for test. Default: 5%, at most 2,500.")
+]
 ModelName = Annotated[str | None, option("Any PyKEEN model. Default: TransE.")]
 Preset = Annotated[str, option("default, wn18rr or codex-s.")]
 
@@ -89,12 +94,153 @@ def train(
 
 
 @embed.command()
+def sweep(
+    ctx: typer.Context,
+    trials: int = 20,
+    space: Annotated[
+        list[str] | None, option("A setting to search: dim=64,128 or scale=2.0:30.0.", metavar="KEY=VALUES")
+    ] = None,
+    model: ModelName = None,
+    preset: Preset = "default",
+    name: Annotated[str | None, option("A name for the best run.")] = None,
+    epochs: int | None = None,
+    overrides: Overrides = None,
+    train: TrainFile = None,
+    valid: HeldFile = None,
+    test: HeldFile = None,
+    language: Language = None,
+    relations: Relations = None,
+    min_weight: MinWeight = None,
+    min_degree: MinDegree = None,
+    raw: Raw = False,
+    holdout: Holdout = None,
+    split_seed: int = 0,
+    json: Json = False,
+) -> None:
+    """Search settings on validation, then keep the best run and score it on test."""
+    from training.embed.sweep import sweep_embedding
+
+    searched = {key: _values(text) for key, _, text in (item.partition("=") for item in space or ())}
+    fixed = pairs(overrides) | given(model=model, epochs=epochs)
+    best, rows = sweep_embedding(_triples(ctx), trials=trials, space=searched, preset=preset, name=name, **fixed)
+    if not json:
+        show(rows, False)
+    _show_run(best, best.info.metrics | ({"trials": rows} if json else {}), json)
+
+
+def _values(text: str) -> Any:
+    """
+    >>> _values("64,128"), _values("0.5:2")
+    ([64, 128], {'low': 0.5, 'high': 2})
+    """
+    if ":" not in text:
+        return [parsed(each) for each in text.split(",")]
+    ends = [parsed(each) for each in text.split(":")]
+    if len(ends) != 2 or not all(isinstance(end, int | float) for end in ends):
+        raise InputError(f"a range is two numbers, as in 0.01:0.5, not {text!r}")
+    return {"low": ends[0], "high": ends[1]}
+
+
+def _active(*, start: bool) -> str | None:
+    """The graph's default embedding. Unless `start` is set, a stopped server is not started to ask."""
+    graph = connect()
+    with suppress(ServerError, InputError):
+        if start or graph.status()["state"] == "running":
+            return graph.default_embedding()
+    return None
+
+
+def _chosen(run: str | None) -> str:
+    if run := run or _active(start=True):
+        return run
+    if not (runs := connect().embeddings.all()):
+        raise InputError("there is no embedding yet; run `kg embed train`")
+    return runs[-1].info.id
+
+
+@embed.command("list")
+def list_(json: Json = False) -> None:
+    """Compare the runs. `active` is known only while Neo4j runs."""
+    from training.embed.compare import summary
+
+    active = _active(start=False)
+    show([summary(run) | {"active": active and run.info.id == active} for run in connect().embeddings.all()], json)
+
+
+@embed.command()
+def evaluate(
+    run: RunOrActive = None,
+    split: Annotated[str, option("test, valid or train.")] = "test",
+    sample: Annotated[int | None, option("Rank only this many triples. The result is marked as sampled.")] = None,
+    memory_mb: Annotated[int, option("For scores, on top of the model.", min=1)] = 256,
+    json: Json = False,
+) -> None:
+    """Rank a split against every entity: filtered MRR, mean rank and Hits@k."""
+    from training.embed.experiment import open_experiment
+
+    experiment = open_experiment(_chosen(run))
+    _show_run(experiment.embedding, experiment.evaluate(split, sample=sample, memory_mb=memory_mb), json)
+
+
+@embed.command()
+def predict(
+    head: str,
+    relation: str,
+    tail: str,
+    run: Annotated[str | None, option("An embedding's id or name. Default: the active one, else the newest.")] = None,
+    limit: int = 20,
+    json: Json = False,
+) -> None:
+    """Rank the facts that fill a gap, as in: dog IsA '?'"""
+    from training.embed.experiment import open_experiment
+
+    start, end = (None if each == "?" else each for each in (head, tail))
+    show(open_experiment(_chosen(run)).predict(start, relation, end, limit=limit), json)
+
+
+@embed.command()
+def export(
+    run: Run, file: Annotated[Path, typer.Argument(help="NAME.safetensors, or else word2vec text.")], json: Json = False
+) -> None:
+    """Write a run's vectors for other tools."""
+    embedding = connect().embeddings.open(run)
+    from training.embed.exchange import export_embedding
+
+    show(export_embedding(embedding, file), json)
+
+
+@embed.command("import")
+def import_(file: Path, name: str | None = None, json: Json = False) -> None:
+    """Read vectors trained elsewhere, as word2vec text or safetensors, as an embedding of the loaded graph."""
+    from training.embed.exchange import import_embedding
+
+    embedding = import_embedding(file, name=name)
+    _show_run(embedding, {key: embedding.info.data[key] for key in ("entities", "coverage")}, json)
+
+
+def report(
+    runs: Annotated[list[str], typer.Argument(help="Embeddings, by id or name.")],
+    out: Path = Path("report.html"),
+    concept: Annotated[list[str] | None, option("A concept for the map. Repeat it for more.")] = None,
+    json: Json = False,
+) -> None:
+    """Draw embeddings' curves, results by relation, a map of concepts and the spread of their scores."""
+    embeddings = [connect().embeddings.open(run) for run in runs]
+    from training.embed.report import report_embeddings
+
+    report_embeddings(embeddings, out, concept or ())
+    show({"file": str(out)}, json)
+
+
+@embed.command()
 def use(run: Run, json: Json = False) -> None:
     """Make an embedding the one that prunes subgraphs."""
     show(connect().use_embedding(run), json)
 
 
 @embed.command()
-def index(run: Annotated[str | None, typer.Argument(help="Default: the active embedding.")] = None, json: Json = False) -> None:
+def index(
+    run: Annotated[str | None, typer.Argument(help="Default: the active embedding.")] = None, json: Json = False
+) -> None:
     """Build Neo4j's vector index, which `kg related` then uses."""
     show(connect().index_embedding(run), json)

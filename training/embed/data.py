@@ -149,7 +149,11 @@ def triples_from_graph(
         types = [match_relation(name.strip(), facts.counts) for name in listed]
     else:
         chosen = choose_merged(relations, facts.relations)
-        types = [kind for kind in facts.counts if ((name := merged_as(kind)) and name[0] in chosen) or (raw and relations == "all")]
+        types = [
+            kind
+            for kind in facts.counts
+            if ((name := merged_as(kind)) and name[0] in chosen) or (raw and relations == "all")
+        ]
     concepts = snapshot.read_concepts(graph.db)
     rows = snapshot.read_facts(graph.db, concepts, types, min_weight)
     names = sorted(types) if raw else facts.relations
@@ -161,7 +165,9 @@ def triples_from_graph(
         triples = np.column_stack(unpack(np.sort(packed[packed >= 0])))
     if language:
         triples = triples[concepts["uri"].str.starts_with(f"/c/{language}/").to_numpy()[triples[:, ::2]].all(1)]
-    while min_degree and not (kept := (np.bincount(triples[:, ::2].ravel())[triples[:, ::2]] >= min_degree).all(1)).all():
+    while (
+        min_degree and not (kept := (np.bincount(triples[:, ::2].ravel())[triples[:, ::2]] >= min_degree).all(1)).all()
+    ):
         triples = triples[kept]
     origin = {"language": language, "relations": relations, "min_weight": min_weight, "min_degree": min_degree}
     if not len(triples):

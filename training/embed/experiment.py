@@ -1,7 +1,7 @@
 """An embedding experiment from triples to a saved, evaluated run, and that run opened again."""
 
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +20,12 @@ from kg.common.tables import Table
 from kg.embeddings.files import Embedding, EmbeddingFolder, EmbeddingInfo
 from kg.errors import InputError
 from kg.graph import Graph, connect
-from kg.terms import vector_keys
+from kg.query.results import Result
 from training.embed.algebra import algebra_of
 from training.embed.data import SPLITS, Triples, triples_from_graph
 from training.embed.fit import Fit, best_device, weights_of
 from training.embed.models import make_model, model_name, tables_of, vectors_of
+from training.embed.predict import predict
 from training.embed.ranking import Ranker
 from training.embed.settings import PRESETS, EmbedSettings
 from training.settings import from_preset
@@ -35,10 +36,6 @@ _ENTITIES = "entity_representations.0._embeddings.weight"
 def embed_settings(preset: str, overrides: dict[str, Any]) -> EmbedSettings:
     settings = from_preset(PRESETS, preset, overrides)
     return msgspec.structs.replace(settings, model=model_name(settings.model))
-
-
-def now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")
 
 
 def train_embedding(
@@ -66,7 +63,7 @@ def train_embedding(
     note(f"training {settings.model}: {sizes}")
     for split, count in described["unseen"].items():
         if count:
-            note(f"{count} {split} triples hold an entity or relation that training lacks; they are ranked all the same")
+            note(f"{count} {split} triples hold an entity or relation that training lacks, and are ranked too")
 
     identity = xxhash.xxh3_64(msgspec.json.encode([settings, described, data.fingerprint, start and start.info.id]))
     identity.update(np.ascontiguousarray(data.splits["train"]).data)
@@ -78,12 +75,13 @@ def train_embedding(
         _warm_start(fit.model, data, settings, start)
     for record in fit:
         if "valid_mrr" in record:
-            note(f"epoch {record['epoch']} of {fit.epochs}: loss {record['loss']:.4f}, validation MRR {record['valid_mrr']:.4f}")
+            note(
+                f"epoch {record['epoch']} of {fit.epochs}: loss {record['loss']:.4f}, validation MRR {record['valid_mrr']:.4f}"
+            )
 
     info = EmbeddingInfo(
         name=name,
         model=settings.model,
-        created=now(),
         fingerprint=data.fingerprint,
         data=described,
         settings=msgspec.to_builtins(settings),
@@ -91,7 +89,10 @@ def train_embedding(
     )
     entities, relations = vectors_of(fit.model, settings.reciprocal)
     embedding = graph.embeddings.save(
-        info, (data.entities, entities.numpy()), (data.relations, relations.numpy()), lambda folder: _save_rest(fit, folder)
+        info,
+        (data.entities, entities.numpy()),
+        (data.relations, relations.numpy()),
+        partial(_save_rest, fit),
     )
     checkpoint.unlink(missing_ok=True)
     embedding.record_metrics(fit.ranker.evaluate("test"))
@@ -108,12 +109,13 @@ def _warm_start(model: Model, data: Triples, settings: EmbedSettings, table: Tab
     entities = tables_of(model)[0]
     if table.info.dim != entities.shape[1]:
         raise InputError(f"{table.path} has {table.info.dim} numbers a vector, and the model has {entities.shape[1]}")
-    index = table.index
-    rows = np.array([next((index[key] for key in vector_keys(name) if key in index), -1) for name in data.entities])
+    rows = table.concept_rows(data.entities)
     if not (found := rows >= 0).any():
         raise InputError(f"{table.path} holds none of the entities, such as {data.entities[0]!r}")
     entities[torch.from_numpy(found)] = torch.from_numpy(table.values[rows[found]]).to(entities)
-    note(f"warm start: {found.sum():,} of {len(rows):,} entities. Vectors that saw the test triples flatter the metrics")
+    note(
+        f"warm start: {found.sum():,} of {len(rows):,} entities. Vectors that saw the test triples flatter the metrics"
+    )
 
 
 def _other_weights(model: Model, settings: EmbedSettings) -> dict[str, torch.Tensor]:
@@ -146,6 +148,10 @@ class Experiment:
         if split not in SPLITS or (sample is not None and sample < 1):
             raise InputError(f"the split is one of {', '.join(SPLITS)}, and a sample is at least 1")
         return self.ranker(memory_mb).evaluate(split, sample)
+
+    def predict(self, head: str | None, relation: str, tail: str | None = None, *, limit: int = 20) -> Result:
+        """The best facts with one end left as None. `known` marks those in train, valid or test."""
+        return predict(self.ranker(), self.embedding.entities.index, head, relation, tail, limit)
 
 
 def open_experiment(name: str, home: PathLike | None = None, device: str | None = None) -> Experiment:

@@ -23,7 +23,10 @@ class FastTrainer:
         self.entities, self.relations = tables_of(model)
         self.triples = triples.to(self.entities.device)
         # Adagrad with one accumulator a row, which costs 1% of the table's memory rather than 100%.
-        self.state = {"entities": self.entities.new_zeros(len(self.entities)), "relations": self.relations.new_zeros(len(self.relations))}
+        self.state = {
+            "entities": self.entities.new_zeros(len(self.entities)),
+            "relations": self.relations.new_zeros(len(self.relations)),
+        }
         for table in (self.entities, self.relations):
             table.normal_(0, settings.init_scale)
         if settings.normalise:

@@ -25,6 +25,10 @@ from training.embed.stock import StockTrainer
 CHECKPOINT_SECONDS = 60
 
 
+class Diverged(KgError):
+    """The loss is no longer a number."""
+
+
 def best_device() -> str:
     return "cuda" if torch.cuda.is_available() else "cpu"
 
@@ -42,7 +46,9 @@ class Fit:
     Each epoch seeds itself, so a resumed training ends as an unbroken one would.
     """
 
-    def __init__(self, data: Triples, settings: EmbedSettings, checkpoint: Path | None = None, device: str | None = None) -> None:
+    def __init__(
+        self, data: Triples, settings: EmbedSettings, checkpoint: Path | None = None, device: str | None = None
+    ) -> None:
         self.data, self.settings, self.checkpoint = data, settings, checkpoint
         self.model = make_model(data, settings).to(device or best_device())
         torch.manual_seed(settings.seed)
@@ -85,7 +91,9 @@ class Fit:
                 if self.checkpoint and time.monotonic() - saved >= CHECKPOINT_SECONDS:
                     with new_file(self.checkpoint) as draft:
                         tensors = {name: tensor.contiguous() for name, tensor in self._tensors().items()}
-                        safetensors.torch.save_file(tensors, draft, {"history": msgspec.json.encode(self.history).decode()})
+                        safetensors.torch.save_file(
+                            tensors, draft, {"history": msgspec.json.encode(self.history).decode()}
+                        )
                     saved = time.monotonic()
                 yield self.history[-1]
         if self._since_best():
@@ -99,7 +107,7 @@ class Fit:
         started = time.perf_counter()
         loss = self.trainer.epoch(number - 1, self.epochs, advance)
         if not math.isfinite(loss):
-            raise KgError(f"the loss diverged in epoch {number}; lower learning_rate, now {settings.learning_rate}")
+            raise Diverged(f"the loss diverged in epoch {number}; lower learning_rate, now {settings.learning_rate}")
         record = {"epoch": number, "loss": loss, "seconds": time.perf_counter() - started}
         self.history.append(record)
         every = settings.validate_every or max(self.epochs // 5, 1)

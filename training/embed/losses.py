@@ -12,6 +12,8 @@ def ranking_loss(positive: Tensor, negative: Tensor, settings: EmbedSettings) ->
         return (negative + (settings.margin - positive)[..., None]).relu().sum() / negative.shape[-1]
     if settings.loss == "adversarial":  # Sun et al., 2019
         weights = (settings.scale * negative.detach()).softmax(-1).nan_to_num()
-        return (F.softplus(-settings.margin - positive).sum() + (weights * F.softplus(settings.margin + negative)).sum()) / 2
+        return (
+            F.softplus(-settings.margin - positive).sum() + (weights * F.softplus(settings.margin + negative)).sum()
+        ) / 2
     scores = torch.cat([positive[..., None], negative], -1)
     return -(scores if settings.scale == 1 else settings.scale * scores).log_softmax(-1)[..., 0].sum()

@@ -28,7 +28,11 @@ class Ranker:
     def _queries(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The given entity, the way (2r to tails, 2r + 1 to heads) and the answer: tail queries, then head queries."""
         head, relation, tail = triples.T
-        return np.concatenate([head, tail]), np.concatenate([2 * relation, 2 * relation + 1]), np.concatenate([tail, head])
+        return (
+            np.concatenate([head, tail]),
+            np.concatenate([2 * relation, 2 * relation + 1]),
+            np.concatenate([tail, head]),
+        )
 
     def known_answers(self, given: np.ndarray, way: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Every pair of a query's position and a true answer to it, in the order of the queries."""
@@ -80,13 +84,17 @@ class Ranker:
         scores[known] = torch.nan
         return 1 + (scores > truth).sum(1).double() + (scores == truth).sum(1) / 2
 
-    def _by_product(self, algebra: Algebra, given: Tensor, way: Tensor, answer: Tensor, known: tuple[Tensor, Tensor]) -> Tensor:
+    def _by_product(
+        self, algebra: Algebra, given: Tensor, way: Tensor, answer: Tensor, known: tuple[Tensor, Tensor]
+    ) -> Tensor:
         """A matrix product settles every candidate that is clearly better or worse. PyKEEN scores the few that are
         within rounding error of the truth, so that ties and near ties come out as they do there."""
         entities, relations = tables_of(self.model)
         queries = algebra.query(entities[given], algebra.both_ways(relations, self.settings.reciprocal)[way])
         lengths = torch.linalg.vector_norm(entities, dim=1)
-        offsets = -lengths.square() / 2 if algebra.norm else torch.zeros_like(lengths)  # -|q - e|^2 / 2, less a constant
+        offsets = (
+            -lengths.square() / 2 if algebra.norm else torch.zeros_like(lengths)
+        )  # -|q - e|^2 / 2, less a constant
         truth = (queries * entities[answer]).sum(1) + offsets[answer]
         reach = queries.norm(dim=1) + lengths.max()
         error = (2e-7 * entities.shape[1] ** 0.5 * reach.square()).clamp_min(1e-20)
@@ -95,7 +103,9 @@ class Ranker:
         exact_truth = self._exact(given, way, answer)
         ranks = torch.ones(len(given), dtype=torch.float64, device=given.device)
         for start, stop, left_out in self._blocks(len(entities), len(given), known):
-            right = torch.column_stack([entities[start:stop], offsets[start:stop], torch.ones_like(offsets[start:stop])])
+            right = torch.column_stack(
+                [entities[start:stop], offsets[start:stop], torch.ones_like(offsets[start:stop])]
+            )
             lead = (left @ right.T).clamp_(-1, 1).trunc_()
             lead[left_out] = -1
             balance, settled = lead.sum(1), lead.abs_().sum(1)
@@ -107,7 +117,9 @@ class Ranker:
                     ranks.index_add_(0, row, ((scores - exact_truth[row]).sign().double() + 1) / 2)
         return ranks
 
-    def _blocks(self, entities: int, queries: int, known: tuple[Tensor, Tensor]) -> Iterator[tuple[int, int, tuple[Tensor, Tensor]]]:
+    def _blocks(
+        self, entities: int, queries: int, known: tuple[Tensor, Tensor]
+    ) -> Iterator[tuple[int, int, tuple[Tensor, Tensor]]]:
         most = self.floats // 4 if self.model.device.type != "cpu" else min(self.floats // 4, 1 << 21)  # cache-sized
         size = max(most // queries, 1)
         answer, order = known[1].sort()
@@ -131,13 +143,17 @@ class Ranker:
         if not len(triples):
             return result
         ranks, relation = self.ranks(triples), triples[:, 1]
-        return summarise(ranks) | result | {
-            "sides": {side: summarise(part) for side, part in zip(SIDES, ranks, strict=True)},
-            "relations": {
-                self.data.relations[n]: summarise(ranks[:, relation == n]) | {"triples": int((relation == n).sum())}
-                for n in np.unique(relation)
-            },
-        }
+        return (
+            summarise(ranks)
+            | result
+            | {
+                "sides": {side: summarise(part) for side, part in zip(SIDES, ranks, strict=True)},
+                "relations": {
+                    self.data.relations[n]: summarise(ranks[:, relation == n]) | {"triples": int((relation == n).sum())}
+                    for n in np.unique(relation)
+                },
+            }
+        )
 
 
 def summarise(ranks: np.ndarray, ks: Sequence[int] = (1, 3, 10)) -> dict[str, Any]:

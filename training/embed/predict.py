@@ -1,0 +1,54 @@
+"""Link prediction with a saved run."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from kg.errors import InputError, NotFound, within
+from kg.query.lookup import one_edit_away, readings
+from kg.query.results import Result
+from kg.relations import CONCEPTNET, match_relation, merged_as
+from training.embed.ranking import Ranker
+
+
+def find_entity(index: dict[str, int], text: str) -> int:
+    """By its exact name, or as a term."""
+    names = [text, *(term.uri for term in readings(text))]
+    for name in names:
+        if name in index:
+            return index[name]
+    near = [
+        name for name in (*one_edit_away(names[1]), *(each[1:] for each in one_edit_away(f"/{text}"))) if name in index
+    ]
+    raise NotFound(f"the run has no entity {text!r}" + (f"; did you mean {', '.join(near[:5])}?" if near else ""))
+
+
+def _find_relation(relations: Sequence[str], text: str, merged: bool) -> tuple[int, bool]:
+    """Its position, and whether the text names it backwards, as HasA does partof."""
+    bare = [name.removeprefix("/r/") for name in relations]
+    found = match_relation(text, [*bare, *(CONCEPTNET if merged else ())])
+    name, backwards = (merged and merged_as(found)) or (found, False)
+    return bare.index(match_relation(name, bare)), backwards
+
+
+def predict(
+    ranker: Ranker, index: dict[str, int], head: str | None, relation: str, tail: str | None, limit: int
+) -> Result:
+    data = ranker.data
+    within("limit", limit, 1, 100_000)
+    if (head is None) == (tail is None):
+        raise InputError("leave exactly one end open, as in: dog IsA ?")
+    number, backwards = _find_relation(data.relations, relation, data.origin["view"] == "merged")
+    given, to_heads = find_entity(index, head or tail or ""), (head is None) != backwards
+    query = np.array([given]), np.array([2 * number + to_heads])
+    scores = ranker.scores(*(torch.from_numpy(each).to(ranker.model.device) for each in query))[0].cpu()
+    scores[given] = -torch.inf  # A translation model always likes the entity itself.
+    known = set(ranker.known_answers(*query)[1].tolist())
+    best = scores.topk(min(limit, len(scores) - 1))
+    rows = []
+    for score, entity in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+        start, end = (entity, given) if to_heads else (given, entity)
+        fact = {"start": data.entities[start], "relation": data.relations[number], "end": data.entities[end]}
+        rows.append(fact | {"score": score, "known": entity in known})
+    return Result("predictions", rows, term=data.entities[given])

@@ -1,0 +1,141 @@
+"""`kg report` for embeddings: one page that needs no network."""
+
+import html
+import io
+from collections.abc import Sequence
+
+import matplotlib
+import numpy as np
+import safetensors.numpy
+from matplotlib.figure import Figure
+
+from kg.common.files import PathLike, new_file
+from kg.embeddings.files import Embedding
+from kg.embeddings.scores import DROPPED_SHARE, edge_scores
+from kg.query.results import html_table
+from kg.relations import SYMMETRIC_MERGED
+from kg.terms import name_of
+from kg.view.triples import pack
+from training.embed.compare import summary
+from training.embed.predict import find_entity
+
+_STYLE = """
+body { max-width: 70rem; margin: 2rem auto; font: 15px/1.45 system-ui, sans-serif; color: #1d2733 }
+svg { max-width: 100%; height: auto } table { border-collapse: collapse; margin: 1rem 0 } caption { text-align: left }
+th, td { padding: .2rem .6rem; border-bottom: 1px solid #dde3e9; text-align: left }
+"""
+_DRAWING = {"text.parse_math": False, "svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False}
+_MAPPED, _RELATIONS_DRAWN = 40, 40
+
+
+def _label(run: Embedding) -> str:
+    return run.info.name or run.info.id
+
+
+def _svg(figure: Figure) -> str:
+    figure.savefig(out := io.StringIO(), format="svg", bbox_inches="tight")
+    return "<svg" + out.getvalue().partition("<svg")[2]
+
+
+def _curves(runs: Sequence[Embedding]) -> str:
+    figure = Figure((11, 3.4))
+    for axes, key, title in zip(
+        figure.subplots(1, 2), ("loss", "valid_mrr"), ("training loss", "validation MRR"), strict=True
+    ):
+        for run in runs:
+            records = [record for record in run.info.history if key in record]
+            axes.plot([each["epoch"] for each in records], [each[key] for each in records], ".-", label=_label(run))
+        axes.set(title=title, xlabel="epoch")
+        axes.legend()
+    return _svg(figure)
+
+
+def _by_relation(runs: Sequence[Embedding]) -> str:
+    results = [run.info.metrics.get("relations", {}) for run in runs]
+    sizes = {name: row["triples"] for each in results for name, row in each.items()}
+    names = sorted(sizes, key=lambda name: -sizes[name])[:_RELATIONS_DRAWN]
+    figure = Figure((8, 1 + 0.25 * len(names) * len(runs) ** 0.5))
+    axes, height = figure.subplots(), 0.8 / len(runs)
+    for n, (run, each) in enumerate(zip(runs, results, strict=True)):
+        axes.barh(
+            np.arange(len(names)) + n * height,
+            [each.get(name, {}).get("mrr", 0) for name in names],
+            height,
+            label=_label(run),
+        )
+    axes.set_yticks(np.arange(len(names)) + 0.4 - height / 2, [f"{name} ({sizes[name]})" for name in names])
+    axes.set(xlabel="test MRR (test triples in brackets)")
+    axes.invert_yaxis()
+    axes.legend()
+    return _svg(figure)
+
+
+def _map(run: Embedding, rows: Sequence[int]) -> str:
+    vectors = run.entities.values[rows] - run.entities.values[rows].mean(0)
+    points = np.pad(vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T, ((0, 0), (0, 1)))[:, :2]
+    figure = Figure((9, 6))
+    axes = figure.subplots()
+    axes.scatter(*points.T, s=12)
+    for row, point in zip(rows, points, strict=True):
+        axes.annotate(name_of(run.entities.keys[row]), point, xytext=(3, 3), textcoords="offset points", fontsize=9)
+    axes.set(xticks=[], yticks=[], title="the first two principal components of these concepts' vectors")
+    return _svg(figure)
+
+
+def _scores(run: Embedding, triples: np.ndarray) -> str:
+    head, relation, tail = triples.T
+    relations = run.relations
+    edges = pack(head, relation, tail)[~np.isin(relations.keys, SYMMETRIC_MERGED)[relation] | (head <= tail)]
+    kinds = {"cosine": None} | ({"translation": relations.values} if run.info.model == "TransE" else {})
+    figure, tables = Figure((11, 3.4)), ""
+    spread, kept = figure.subplots(1, 2)
+    thresholds = np.linspace(0, 1, 101)
+    for kind, translations in kinds.items():
+        scores = np.sort(edge_scores(run.entities.values, edges, relations.keys, translations))
+        shares = 1 - np.searchsorted(scores, thresholds, "right") / len(scores)
+        spread.hist(scores, thresholds, alpha=0.6, label=kind)
+        kept.plot(thresholds, shares)
+        row = {
+            f"{threshold:.2f}": f"{share:.1%}"
+            for threshold, share in zip(thresholds[40::5], shares[40::5], strict=True)
+        }
+        tables += html_table(
+            f"Edges kept by each {kind} threshold; the default is {np.quantile(scores, DROPPED_SHARE):.3f}", [row]
+        )
+    spread.set(title="edges by score", xlabel="score")
+    spread.legend()
+    kept.set(title="share of edges kept", xlabel="threshold")
+    return _svg(figure) + tables
+
+
+def _details(run: Embedding, concepts: Sequence[str]) -> str:
+    file = run.folder / "triples.safetensors"
+    triples = np.concatenate(list(safetensors.numpy.load_file(file).values())) if file.exists() else None
+    if concepts:
+        rows = [find_entity(run.entities.index, text) for text in concepts]
+    elif triples is not None:
+        rows = np.argsort(-np.bincount(triples[:, ::2].ravel()), kind="stable")[:_MAPPED].tolist()
+    else:
+        rows = list(range(min(run.entities.info.count, _MAPPED)))
+    by_relation = [{"relation": name} | row for name, row in run.info.metrics.get("relations", {}).items()]
+    return (
+        f"<h2>{html.escape(_label(run))}</h2><h3>Map</h3>{_map(run, rows)}"
+        + ("" if triples is None else f"<h3>Scores</h3>{_scores(run, triples)}")
+        + (html_table("Test results by relation", by_relation) if by_relation else "")
+    )
+
+
+def report_embeddings(runs: Sequence[Embedding], file: PathLike, concepts: Sequence[str] = ()) -> None:
+    """The map shows `concepts`, or else the best connected."""
+    with matplotlib.rc_context(_DRAWING):  # type: ignore[arg-type]
+        body = "<h1>Embeddings</h1>" + html_table(
+            "Filtered metrics, on test unless marked", [summary(run) for run in runs]
+        )
+        if trained := [run for run in runs if run.info.history]:
+            body += f"<h2>Training</h2>{_curves(trained)}<h2>By relation</h2>{_by_relation(trained)}"
+        body += "".join(_details(run, concepts) for run in runs)
+    with new_file(file) as draft:
+        draft.write_text(
+            f'<!doctype html><meta charset="utf-8"><title>Embeddings</title><style>{_STYLE}</style>{body}',
+            "utf-8",
+        )
