@@ -21,7 +21,7 @@ from training.dialog.evaluate import message_types
 from training.dialog.settings import PRESETS
 from training.dialog.task import DialogTask
 
-sys.path.append(str(Path(__file__).parents[1]))
+sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.encoders import written_out
 
 args = arguments(__doc__, dialogs="a VisDial file").parse_args()

@@ -168,7 +168,9 @@ class Graph(Queries):
 
     def ground(self, text: str, language: str = "en") -> "Grounding":
         """The concepts that a text mentions, in order."""
-        return self.grounder(self.state().facts.revision, language).explain(text)
+        facts = self.state().facts
+        facts.require_language(language)
+        return self.grounder(facts.revision, language).explain(text)
 
     def subgraph(self, dialog: Dialog, **options: Any) -> list["Round"]:
         """The subgraph of each round, from the graph as it is now. `SubgraphOptions` lists the options."""

@@ -42,9 +42,12 @@ def dialog(
     json: Json = False,
 ) -> None:
     """Train a Visual Dialog model. Repeat the command to resume an interrupted training."""
+    from training.dialog.settings import PRESETS
     from training.dialog.train import train_dialog
+    from training.settings import from_preset
 
     settings = pairs(overrides) | given(model=model, decoder=decoder, epochs=epochs, seed=seed, workers=workers)
+    from_preset(PRESETS, preset, settings)  # A key that is no setting must not be taken for another argument.
     sources = given(words=words, concepts=concepts, bundle=bundle, subgraph_options=subgraph_options(ctx))
     show(train_dialog(train, val, features, out, preset=preset, **sources, **settings), json)
 

@@ -10,9 +10,11 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.pytorch.utilities.exceptions import SIGTERMException
 from torch.utils.data import DataLoader
 
 from kg.common.progress import note, progress
+from kg.errors import KgError
 from training.runs import Run
 
 
@@ -77,5 +79,8 @@ def fit(
         note(f"resuming the training in {run.folder}")
     with warnings.catch_warnings(), log.bar:
         warnings.filterwarnings("ignore", ".*(many workers|exists and is not empty|LeafSpec).*")
-        trainer.fit(task, loader, ckpt_path=run.checkpoint if resume else None, weights_only=True)
+        try:
+            trainer.fit(task, loader, ckpt_path=run.checkpoint if resume else None, weights_only=True)
+        except SIGTERMException as error:  # It would end the process with status 0, as if the training were done.
+            raise KgError("the training was stopped; repeat the command to resume it") from error
     return log.rows[-1]

@@ -1,10 +1,13 @@
 """A run folder: `run.json`, the weights in `model.safetensors`, `metrics.csv`, and the concept vectors that it used."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import safetensors.torch
+from filelock import FileLock
 from torch import nn
 
 from kg.common.files import PathLike, new_file, read_manifest, require_empty, write_json
@@ -57,7 +60,24 @@ class Run:
         if self.weights.exists() or not (self.folder / "run.json").exists():
             require_empty(self.folder)
 
-    def begin(self, info: RunInfo) -> None:
+    @contextmanager
+    def training(self, info: RunInfo) -> Iterator[None]:
+        """Claim the folder for one training."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except TimeoutError as error:
+            raise InputError(f"another training is running in {self.folder}") from error
+        try:
+            self._begin(info)
+            yield
+        finally:
+            lock.release()
+
+    def _begin(self, info: RunInfo) -> None:
+        if self.weights.exists():  # Another training has finished here since this one was started.
+            require_empty(self.folder)
         if self.checkpoint.exists() and msgspec.json.encode(self.read()) != msgspec.json.encode(info):
             raise InputError(
                 f"{self.folder} holds an unfinished training with other settings, data or graph; "

@@ -88,7 +88,7 @@ def show(value: Any, as_json: bool, as_csv: bool = False) -> None:
 def _show_fields(fields: dict[str, Any], indent: str) -> None:
     for name, value in fields.items():
         if not (isinstance(value, dict) and value):
-            print(f"{indent}{cell(name)}: {'none' if value in (None, {}) else cell(value)}")
+            print(f"{indent}{cell(name)}: {'none' if value in (None, {}) else cell(str(value))}")
             continue
         print(f"{indent}{cell(name)}:")
         if all(isinstance(each, dict) for each in value.values()):

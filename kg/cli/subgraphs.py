@@ -82,7 +82,7 @@ def subgraph(
 def show_round(each: "Round") -> None:
     image = "" if each.image_id is None else f"image {each.image_id}, "
     show({f"{image}round {each.round}, seeds": " ".join(each.seeds)}, False)
-    show(plain(each.edges), False)
+    show([plain(edge) | {"score": str(edge.score)} for edge in each.edges], False)
     print()
 
 

@@ -107,6 +107,8 @@ def read_manifest(path: Path, kind: type[T], supported: int) -> T:
 
 
 def _beside(path: Path) -> Path:
+    if path.name in ("", ".."):
+        raise InputError(f"{path} cannot be written to; name a new file or folder")
     path.parent.mkdir(parents=True, exist_ok=True)
     return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
 

@@ -46,6 +46,8 @@ class Table:
         if expected_id not in (None, self.info.id):
             raise InputError(f"the table {path} is not the one that was in use: its content has changed")
         self.columns = {name: self._map(name, column) for name, column in self.info.columns.items()}
+        # Mapped now and decoded later, so that a table replaced meanwhile cannot pair its keys with these values.
+        self._keys = np.memmap(path / "keys.json", np.uint8, "r")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Table, (self.path, self.info.id)
@@ -66,7 +68,7 @@ class Table:
 
     @cached_property
     def keys(self) -> list[str]:
-        return msgspec.json.decode((self.path / "keys.json").read_bytes(), type=list[str])
+        return msgspec.json.decode(self._keys.data, type=list[str])
 
     @cached_property
     def index(self) -> dict[str, int]:

@@ -1,7 +1,7 @@
 """An embedding's life in Neo4j: scores on the relationships, vectors on the nodes, and which is the default."""
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import msgspec
 import numpy as np
@@ -16,6 +16,7 @@ from kg.embeddings.scores import DROPPED_SHARE, aligned, concept_vectors, edge_s
 from kg.errors import InputError, NotFound
 from kg.server.batches import in_batches, pages_by_uri, write_rows
 from kg.server.database import Database, quoted
+from kg.state import Scoring, State
 from kg.view import snapshot
 
 if TYPE_CHECKING:
@@ -27,24 +28,20 @@ CALL db.create.setNodeVectorProperty(c, $key, $vector[i])
 """
 
 
-class Scoring(NamedTuple):
-    """One kind of score of one embedding. Its :KgScore node appears only when every merged edge has the score."""
-
-    embedding: str
-    score: str
-    threshold: float = 0.0
-
-    @property
-    def key(self) -> str:
-        return f"{self.score}_{self.embedding}"
-
-
 def vector_key(embedding: str) -> str:
     return f"vector_{embedding}"
 
 
-def scorings(db: Database) -> list[Scoring]:
-    return [Scoring(*row) for row in db.read("MATCH (s:KgScore) RETURN s.embedding, s.score, s.threshold")]
+def repairable_scorings(graph: "Graph", state: State) -> list[Scoring]:
+    """Scores whose vectors this machine cannot get are given up. Whoever has them writes them again on next use."""
+    kept = []
+    for each in state.scorings:
+        try:
+            obtain(graph, each.embedding)
+            kept.append(each)
+        except NotFound:
+            graph.db.write("MATCH (s:KgScore {embedding: $id}) DELETE s", id=each.embedding)
+    return kept
 
 
 def set_on_relationships(db: Database, key: str, rows: pl.DataFrame) -> None:
@@ -67,12 +64,6 @@ def compute(
 
 def ensure_scores(graph: "Graph", name: str, score: str) -> Scoring:
     """Write an embedding's scores unless they are there."""
-
-    def written(embedding: str) -> Scoring | None:
-        return next((each for each in scorings(graph.db) if each[:2] == (embedding, score)), None)
-
-    if found := written(name):
-        return found
     with graph.write_lock():
         info, state = obtain(graph, name).info, graph.state()
         if info.fingerprint != state.fingerprint:
@@ -80,7 +71,7 @@ def ensure_scores(graph: "Graph", name: str, score: str) -> Scoring:
             raise InputError(
                 f"the embedding {name} was trained on {trained_on}, not on this graph ({state.fingerprint})"
             )
-        if found := written(info.id):
+        if found := state.scoring(info.id, score):
             return found
         concepts = snapshot.read_concepts(graph.db)
         edges = snapshot.read_merged(graph.db, concepts)
@@ -91,8 +82,7 @@ def ensure_scores(graph: "Graph", name: str, score: str) -> Scoring:
         graph.db.write(
             "MERGE (s:KgScore {embedding: $embedding, score: $score}) SET s.threshold = $threshold", **scoring._asdict()
         )
-        graph.state()  # If the facts changed meanwhile, this repairs the new scores with the rest.
-        return scoring
+        return scoring  # If the facts changed meanwhile, the next repair mends these scores with the rest.
 
 
 def use(graph: "Graph", name: str, *, as_default: bool = True) -> Scoring:
@@ -101,9 +91,8 @@ def use(graph: "Graph", name: str, *, as_default: bool = True) -> Scoring:
         scoring = ensure_scores(graph, name, "cosine")
         if as_default:
             states.update(graph.db, embedding=scoring.embedding)
-        graph.state()
-    _write_vectors(graph, obtain(graph, scoring.embedding))
-    graph.state()
+        _write_vectors(graph, obtain(graph, scoring.embedding))
+    graph.state()  # Every write calls for a check of the facts. Pay for it here, rather than in the next command.
     return scoring
 
 

@@ -10,6 +10,7 @@ from kg.load.assertions import Tables
 from kg.server.database import Database
 from kg.server.managed import ManagedServer
 from kg.state import State
+from kg.view.sync import checksum
 
 CREATE_INDEX = "CREATE INDEX kg_concept_uri IF NOT EXISTS FOR (c:Concept) ON (c.uri)"
 AWAIT_INDEXES = "CALL db.awaitIndexes(36000)"
@@ -26,7 +27,8 @@ _HEADERS = {
 _SMALL = 200_000  # assertions; below this the import is over before Java's optimising compiler would pay
 
 
-def load_bulk(server: ManagedServer, tables: Tables, state: State) -> None:
+def load_bulk(server: ManagedServer, tables: Tables, state: State) -> str:
+    """Returns the new database's bookmark from before any other client could write to it."""
     with server.replacement() as store, ThreadPoolExecutor(1) as pool:
         password = pool.submit(store.set_password)
         folder = store.folder / "import"
@@ -55,5 +57,6 @@ def load_bulk(server: ManagedServer, tables: Tables, state: State) -> None:
         endpoint = store.start()
         db = Database(lambda: endpoint)
         db.write(CREATE_INDEX)
-        states.update(db, **states.properties(state))
         db.write(AWAIT_INDEXES)
+        states.update(db, **states.properties(state) | {"checksum": checksum(db)})
+        return states.read_node(db)[1]

@@ -50,7 +50,7 @@ def _row_pattern(language: str) -> str:
 
 
 def is_dump(path: Path) -> bool:
-    return any(line.lstrip('"').startswith("/a/") or "\t{" in line for _, line in islice(read_lines(path), 20))
+    return any(re.match(r'"?/a/|[^\t]*\t/r/.*\t.*\t.*\t\{', line) for _, line in islice(read_lines(path), 20))
 
 
 def read_dump(path: Path, languages: Sequence[str], skipped: Counter[str]) -> pl.DataFrame:

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +12,8 @@ import polars as pl
 from kg import state as states
 from kg.common.files import PathLike, cache_folder, check_format
 from kg.common.progress import note
-from kg.errors import InputError
+from kg.embeddings.deploy import obtain
+from kg.errors import InputError, NotFound
 from kg.load.assertions import tabulate
 from kg.load.bulk import load_bulk
 from kg.load.dump import is_dump, read_dump
@@ -19,7 +21,6 @@ from kg.load.own_facts import add_facts, read_facts
 from kg.load.staged import load_staged
 from kg.server.java import find_java
 from kg.state import State
-from kg.view.sync import checksum
 
 if TYPE_CHECKING:
     from kg.graph import Graph
@@ -60,16 +61,21 @@ def load(graph: "Graph", file: PathLike | None, languages: Sequence[str], add: b
         fresh = server is not None and server.current() is None
         previous = {} if fresh else states.read_node(graph.db)[0]
         check_format("the present graph", previous.get("format", states.FORMAT), states.FORMAT)
-        embedding = previous.get("embedding") if previous.get("fingerprint") == tables.fingerprint else None
-        state = State(tables.fingerprint, path.name, facts, embedding=embedding)
+        kept = previous.get("embedding") if previous.get("fingerprint") == tables.fingerprint else None
+        if kept:  # Its vectors may be nowhere but in the graph that is about to go.
+            with suppress(NotFound):
+                obtain(graph, kept)
+        state = State(tables.fingerprint, path.name, facts)
         # A new store would lose whatever else the user keeps in our server, so then it is treated as anyone else's.
         if server and (fresh or not graph.db.read(_OTHER_DATA)):
-            load_bulk(server, tables, state)
+            graph.mark_checked(state, load_bulk(server, tables, state))
             graph.db.relocate()
         else:
             load_staged(graph.db, tables, state)
-        states.update(graph.db, checksum=checksum(graph.db))
-        graph.mark_checked(state, states.read_node(graph.db)[1])
+        graph.state()
+        if kept in graph.embeddings.by_label():
+            note(f"the facts are the same, so putting the embedding {kept} to use again")
+            graph.use_embedding(str(kept))
     return {"concepts": facts.concepts, "edges": len(tables.assertions), "skipped": dict(skipped)}
 
 

@@ -15,6 +15,7 @@ from kg.load.table import read_table
 from kg.relations import CONCEPTNET, spelling
 from kg.server.database import quoted
 from kg.terms import typed_term
+from kg.view.merge import relations_with
 
 if TYPE_CHECKING:
     from kg.graph import Graph
@@ -78,8 +79,10 @@ def add_facts(graph: "Graph", rows: pl.DataFrame, skipped: Counter[str]) -> dict
         raise InputError(f"{len(rows):,} facts, and at most {MAX_ADDED:,} can be added at once; split the file")
     added = 0
     with graph.write_lock():
+        facts, uris = graph.state().facts, pl.concat([rows["start"], rows["end"]]).unique().sort().to_list()
+        # Past a limit, refuse now: once written, such facts would stop every later update of the merged view.
+        relations_with(list({*facts.counts, *rows["type"].unique()}), facts.relations, facts.concepts + len(uris))
         with graph.db.session(write=True) as session, session.begin_transaction() as transaction:
-            uris = pl.concat([rows["start"], rows["end"]]).unique().sort().to_list()
             transaction.run("UNWIND $uris AS uri MERGE (:Concept {uri: uri})", uris=uris).consume()
             for (kind,), of_kind in rows.partition_by("type", as_dict=True).items():
                 senses = pl.concat_list(pl.col(IDENTITY[3:]).cast(pl.String).fill_null(""))

@@ -12,6 +12,7 @@ import polars as pl
 from kg import state as states
 from kg.common.files import check_format
 from kg.common.progress import note, progress
+from kg.embeddings.deploy import vector_key
 from kg.errors import ServerError
 from kg.load.assertions import Tables
 from kg.load.bulk import AWAIT_INDEXES, CREATE_INDEX
@@ -72,6 +73,8 @@ def recover(db: Database) -> None:
         states.update(db, phase="promoting")
     if node.get("phase") in ("retiring", "promoting"):
         note("switching to the new graph")
+        for (embedding,) in db.read("MATCH (e:KgEmbedding) RETURN e.id"):
+            db.write(f"DROP INDEX {quoted(vector_key(embedding))} IF EXISTS")
         db.write_until_done(_PROMOTE)
         db.write(CREATE_INDEX)
         db.write(AWAIT_INDEXES)

@@ -110,6 +110,16 @@ def _about(criteria: Criteria, term: Term, direction: str) -> Criteria:
     return replace(criteria, **changes)
 
 
+def term_pages(
+    db: Database, terms: Sequence[Term], direction: str, criteria: Criteria, limit: int, offset: int
+) -> list[Result]:
+    """A page for each of some terms that have no sense, in one query."""
+    pages = _pages(db, _about(criteria, terms[0], direction), limit, offset, terms)
+    return [
+        Result("edges", edges, term=term.uri, total=total) for term, (total, edges) in zip(terms, pages, strict=True)
+    ]
+
+
 def edges_of(
     db: Database, text: str, language: str, direction: str, criteria: Criteria, limit: int, offset: int
 ) -> Result:
@@ -162,10 +172,7 @@ def edges_of_many(
     ]
     size = max(20_000 // max(limit, 20), 1)
     for part in (simple[start : start + size] for start in range(0, len(simple), size)):
-        terms = [meant[text] for text in part]
-        pages = _pages(db, _about(criteria, terms[0], direction), limit, 0, terms)
-        for text, term, (total, edges) in zip(part, terms, pages, strict=True):
-            results[text] = Result("edges", edges, term=term.uri, total=total)
+        results |= zip(part, term_pages(db, [meant[text] for text in part], direction, criteria, limit, 0), strict=True)
     for text in meant.keys() - simple:  # The condition names the term, so each needs a query of its own.
         results[text] = edges_of(db, text, language, direction, criteria, limit, 0)
     return results

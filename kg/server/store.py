@@ -41,7 +41,8 @@ class Store:
         self.password_file = folder / "password"
         self._running_file = folder / "running"
         # On the command line of every process that works here, so that one can be found without any record of it.
-        self._mark = f"-Dconceptdialog.store={folder.name}"
+        # It is the whole path, or a copy of KG_HOME would take the original's server for its own.
+        self._mark = f"-Dconceptdialog.store={folder}"
 
     @classmethod
     def create(cls, parent: Path) -> "Store":

@@ -25,7 +25,7 @@ def explain(graph: "Graph", dialog: Dialog, options: Mapping[str, Any]) -> dict[
         changed = msgspec.structs.replace(pin, options=msgspec.structs.replace(pin.options, **changes))
         entries, uris = replace(source, pin=changed).build([dialog])
         arrays = expand(entries, pin.inverses(), False)
-        return readable(arrays, [uris[n] for n in arrays.concept.tolist()], pin.relations, dialog.image_id)
+        return readable(arrays, lambda ids: [uris[n] for n in ids.tolist()], pin.relations, dialog.image_id)
 
     grounder = graph.grounder(pin.revision, pin.options.language)
     grounded = [grounder.explain(text) for text in dialog.utterances()]

@@ -20,16 +20,11 @@ CALL (seed) {{
     RETURN seed AS other, null AS r
 }}
 WITH other, collect(r) AS rs, count(*) AS reached
-WHERE reached > 1
-WITH other, reached > size(rs) AS is_seed, rs
-WHERE is_seed OR any(r IN rs WHERE r.{score} > $threshold)
-WITH collect(other.id) AS ids, collect(CASE WHEN other.id IS NOT NULL THEN other.uri END) AS uris, collect(rs) AS groups
-CALL (groups) {{
-    UNWIND groups AS rs UNWIND rs AS r
-    WITH r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
-    RETURN collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
-}}
-RETURN ids, uris, triples, scores
+WHERE reached > 1 AND (reached > size(rs) OR any(r IN rs WHERE r.{score} > $threshold))
+UNWIND rs AS r
+WITH other, r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
+WITH collect(DISTINCT other) AS others, collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
+RETURN [c IN others | c.id], [c IN others | c.uri], triples, scores
 """
 
 

@@ -10,8 +10,9 @@ import numpy as np
 from kg.common.tables import Table
 from kg.dialogs import Dialog
 from kg.embeddings import deploy
-from kg.errors import GraphChanged, unknown
+from kg.errors import GraphChanged
 from kg.relations import choose_merged, merged_as
+from kg.state import State
 from kg.subgraphs.cache import Cache
 from kg.subgraphs.cut import cut
 from kg.subgraphs.entry import Entry
@@ -29,10 +30,9 @@ def live_source(graph: "Graph", given: Mapping[str, Any]) -> "LiveSource":
     options, state = SubgraphOptions.parse(given), graph.state()
     facts = state.facts
     relations = choose_merged(options.relations, facts.relations)
-    if options.language not in facts.languages:
-        raise unknown("language", options.language, facts.languages)
+    facts.require_language(options.language)
     embedding = options.embedding or state.embedding or graph.default_embedding()
-    scoring = deploy.ensure_scores(graph, embedding, options.score)
+    scoring = state.scoring(embedding, options.score) or deploy.ensure_scores(graph, embedding, options.score)
     threshold = scoring.threshold if options.threshold is None else options.threshold
     options = msgspec.structs.replace(options, relations=relations, embedding=scoring.embedding, threshold=threshold)
     pinned = Pin(state.fingerprint, facts.revision, grounder_id(), options, facts.concepts, facts.relations)
@@ -62,7 +62,7 @@ class LiveSource:
     def subgraphs(self) -> Subgraphs:
         return Subgraphs(self.pin, Cache.of_home(self.graph.home), self)
 
-    def _check_unchanged(self) -> None:
+    def _check_unchanged(self) -> State:
         """Called after reading, so that nothing read from other facts is ever cached under the pin."""
         state = self.graph.state()
         if (state.fingerprint, state.facts.revision) != (self.pin.fingerprint, self.pin.revision):
@@ -71,20 +71,20 @@ class LiveSource:
                 f"the graph's facts changed (revision {self.pin.revision} is now {state.facts.revision}), so subgraphs "
                 "that are not cached cannot be built as they were pinned; start again on the present graph"
             )
+        return state
 
     def build(self, dialogs: Sequence[Dialog]) -> tuple[list[Entry], dict[int, str]]:
         options = self.pin.options
         assert options.threshold is not None and options.embedding is not None
-        if (options.embedding, options.score) not in (each[:2] for each in deploy.scorings(self.graph.db)):
-            self._check_unchanged()  # A load drops the scores, even a load of the same facts.
-            deploy.ensure_scores(self.graph, options.embedding, options.score)
         texts = [dialog.utterances() for dialog in dialogs]
         distinct = {text for utterances in texts for text in utterances}
         mentions = self.graph.grounder(self.pin.revision, options.language).ground(distinct)
         seeds = [round_seeds((mentions[text] for text in utterances), options.max_nodes) for utterances in texts]
         ids = {mention.concept: mention.id for text in distinct for mention in mentions[text]}
         around = fetch(self.graph.db, ids, self.types, self.pin)
-        self._check_unchanged()
+        if not self._check_unchanged().scoring(options.embedding, options.score):  # Loading the same facts drops them.
+            deploy.ensure_scores(self.graph, options.embedding, options.score)
+            return self.build(dialogs)
         entries = list(cut(around, seeds, options.threshold, options.max_edges))
         return entries, _uris_used(around, entries)
 

@@ -51,11 +51,11 @@ class Subgraphs:
         """The pinned embedding's concept vectors."""
         return self._source.vectors()
 
-    def missing(self, dialogs: Sequence[Dialog]) -> Iterator[tuple[str, Dialog]]:
-        """The dialogs that are not cached, with their keys."""
+    def missing(self, dialogs: Sequence[Dialog], *, verify: bool = True) -> Iterator[tuple[str, Dialog]]:
+        """The dialogs that are not cached, with their keys. With `verify`, a damaged entry counts as none."""
         for chunk in chunks(dialogs):
             keyed = {self.key(dialog): dialog for dialog in chunk}
-            present = self.cache.present(list(keyed))
+            present = (self.cache.get if verify else self.cache.present)(list(keyed))
             yield from (item for item in keyed.items() if item[0] not in present)
 
     def _build(self, dialogs: dict[str, Dialog]) -> dict[str, bytes]:
@@ -89,7 +89,7 @@ class Subgraphs:
             with FileLock(self.cache.path.with_name(f"{self._digest}.lock")):  # Another worker may be building these.
                 found = self.cache.get(keys)
                 if wanted := absent():
-                    found |= self._build(wanted | dict(islice(self.missing(upcoming), BUILD_AT_ONCE)))
+                    found |= self._build(wanted | dict(islice(self.missing(upcoming, verify=False), BUILD_AT_ONCE)))
         found |= self._build(absent())
         return [Entry.from_bytes(found[key]) for key in keys]
 
@@ -112,4 +112,4 @@ class Subgraphs:
         for chunk in chunks(dialogs):
             for dialog, entry in zip(chunk, self._entries(chunk, ()), strict=True):
                 arrays = expand([entry], self._inverses, False)
-                yield readable(arrays, self.uris(arrays.concept), self.pin.relations, dialog.image_id)
+                yield readable(arrays, self.uris, self.pin.relations, dialog.image_id)

@@ -43,16 +43,20 @@ def merged_triples(uris: pl.Series, assertions: pl.DataFrame, relations: Sequenc
     return triple
 
 
-def merge(uris: pl.Series, assertions: pl.DataFrame, earlier_relations: Sequence[str] = MERGED) -> View:
-    """The whole view. New relations follow the earlier ones, whose numbers stay."""
-    types, kind = _type_codes(assertions)
-    new = {each[0] for name in types if (each := merged_as(name))} - set(earlier_relations)
-    relations = [*earlier_relations, *sorted(new)]
-    if len(uris) > MAX_CONCEPTS or max(len(relations), len(types)) > MAX_RELATIONS:
+def relations_with(types: Sequence[str], earlier: Sequence[str], concepts: int) -> list[str]:
+    """The merged relations of a graph of this size. New ones follow the earlier, whose numbers stay."""
+    new = {each[0] for name in types if (each := merged_as(name))} - set(earlier)
+    if concepts > MAX_CONCEPTS or max(len(earlier) + len(new), len(types)) > MAX_RELATIONS:
         raise InputError(
-            f"{len(uris):,} concepts and {len(types):,} relations; the limits are {MAX_CONCEPTS:,} and "
-            f"{MAX_RELATIONS:,}. In a table of triples, the relation is the second column"
+            f"{concepts:,} concepts and {len(types):,} relations; the limits are {MAX_CONCEPTS:,} and "
+            f"{MAX_RELATIONS:,}. In a table of triples with no header, the relation is the second column"
         )
+    return [*earlier, *sorted(new)]
+
+
+def merge(uris: pl.Series, assertions: pl.DataFrame, earlier_relations: Sequence[str] = MERGED) -> View:
+    types, kind = _type_codes(assertions)
+    relations = relations_with(types, earlier_relations, len(uris))
     triple = merged_triples(uris, assertions, relations)
     head, _, tail = unpack(triple[triple >= 0])
     degree = np.bincount(head, minlength=len(uris)) + np.bincount(tail, minlength=len(uris))

@@ -52,14 +52,17 @@ def checksum(db: Database) -> str:
 
 
 def synchronise(graph: "Graph") -> State:
+    """Only a repair takes the lock, so that readers do not wait for a load or for scores being written."""
     db = graph.db
-    with graph.write_lock():
-        for _ in range(5):
-            node, bookmark = states.read_node(db)
-            state = states.parse(node)
-            if graph.is_checked(state, bookmark) or (before := checksum(db)) == state.checksum:
-                graph.mark_checked(state, bookmark)
-                return state
+    for _ in range(5):
+        node, bookmark = states.read_node(db)
+        state = states.parse(node)
+        if graph.is_checked(state, bookmark) or (before := checksum(db)) == state.checksum:
+            graph.mark_checked(state, bookmark)
+            return state
+        with graph.write_lock():
+            if states.read_node(db)[0] != node:  # Another process has repaired or replaced the graph.
+                continue
             facts = _repair(graph, state)
             after = checksum(db)
             unchanged = after.split(":")[0] == before.split(":")[0]
@@ -81,13 +84,13 @@ def _dense_ids(ids: np.ndarray) -> np.ndarray:
 
 
 def _repair(graph: "Graph", state: State) -> states.Facts:
-    note("the graph was written to: updating its merged view")
+    note("bringing the merged view up to date")
     db = graph.db
     # Until the repair is whole no checksum may match, even if the facts are put back as they were.
     states.update(db, checksum=None)
     concepts = snapshot.read_concepts(db)
     concepts = concepts.with_columns(old_id="id", id=_dense_ids(concepts["id"].to_numpy())).sort("id")
-    scorings = deploy.scorings(db)
+    scorings = deploy.repairable_scorings(graph, state)
     columns = {"relationship": snapshot.RELATIONSHIP, "type": snapshot.TYPE, "old": snapshot.TRIPLE}
     columns |= {"start": snapshot.START, "end": snapshot.END}
     columns |= {each.key: snapshot.score_column(each.key) for each in scorings}

@@ -4,6 +4,7 @@ import re
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Query, Request, Response
+from starlette.concurrency import run_in_threadpool
 
 from kg.errors import InputError, NotFound
 from kg.graph import Graph
@@ -12,6 +13,7 @@ from kg.query.results import Result
 from kg.terms import language_of, split_uri, term_of
 from kg.web import jsonld
 from kg.web.jsonld import CONTEXT
+from kg.web.pooling import PooledLookups
 from kg.web.routing import StrictRoute, answer
 
 MAX_PAGE, MAX_RELATED = 1000, 100
@@ -48,19 +50,21 @@ def _features(graph: Graph, uri: str, limit: int) -> dict[str, Any]:
 
 def lookup_routes(graph: Graph) -> APIRouter:
     router = APIRouter(route_class=StrictRoute, tags=["ConceptNet"])
+    lookups = PooledLookups(graph)
 
     @router.get("/c/{uri:path}")
-    def concept(uri: str, offset: Offset = 0, limit: Limit = 20, grouped: bool = False) -> Response:
+    async def concept(uri: str, offset: Offset = 0, limit: Limit = 20, grouped: bool = False) -> Response:
         """The edges of a term, a sense or a whole language, heaviest first; or with `grouped`, by relation."""
         uri, limit = f"/c/{uri.strip('/')}", min(limit, MAX_PAGE)
         try:
             if grouped:
-                return answer(_features(graph, uri, min(limit, 100)))
+                return answer(await run_in_threadpool(_features, graph, uri, min(limit, 100)))
             if uri.count("/") > 2:
-                found = graph.edges(uri, limit=limit, offset=offset)
+                found = await lookups.edges(uri, limit, offset)
                 return answer(_page(found, found.term, {}, offset, limit))
-            check_language(graph.db, language_of(uri))
-            return answer(_page(graph.find_edges(node=uri, limit=limit, offset=offset), uri, {}, offset, limit))
+            await run_in_threadpool(check_language, graph.db, language_of(uri))
+            found = await run_in_threadpool(graph.find_edges, node=uri, limit=limit, offset=offset)
+            return answer(_page(found, uri, {}, offset, limit))
         except NotFound as error:
             return _absent(uri, str(error))
 

@@ -15,6 +15,8 @@ def node(term: str, sense: str | None = None, label: str | None = None) -> dict[
     >>> node("/c/en/example", "n/wn/cognition")["sense_label"]
     'n, cognition'
     """
+    if not (term or "").startswith("/c/") or term.count("/") < 3:  # a node that a user linked to ours in Cypher
+        return {"@id": term, "@type": "Node", "label": term}
     _, _, language, name = term.split("/", 3)
     found = {"@id": term, "@type": "Node", "label": label or name.replace("_", " "), "language": language, "term": term}
     if sense:

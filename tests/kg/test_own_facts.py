@@ -104,5 +104,13 @@ def test_added_facts_append_ids_and_reach_subgraphs_and_embeddings(graph, tmp_pa
 
     (tmp_path / "bad.csv").write_text("cat,IsA,hunter\ncat,3,mouse\n")
     assert "line 2: '3' cannot be a relation" in kg_command("load", tmp_path / "bad.csv", "--add", fails=True)
+    (tmp_path / "swapped.csv").write_text("".join(f"cat,thing{n},IsA\n" for n in range(2100)))
+    assert "the relation is the second column" in kg_command("load", tmp_path / "swapped.csv", "--add", fails=True)
     assert graph.load(tmp_path / "mine.csv", add=True)["added"] == 0
     assert graph.info() == after
+
+
+def test_a_cell_in_braces_does_not_make_a_table_a_dump(graph, tmp_path):
+    (tmp_path / "facts.tsv").write_text("template\tIsA\t{x}\n")
+    graph.load(tmp_path / "facts.tsv")
+    assert graph.edges("{x}")[0].start == "/c/en/template"

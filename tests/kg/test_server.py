@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 import stat
 import subprocess
@@ -31,7 +32,7 @@ def answer(process):
 
 
 def javas(home):
-    marks = {f"-Dconceptdialog.store={folder.name}" for folder in home.glob("neo4j/store-*")}
+    marks = {f"-Dconceptdialog.store={folder}" for folder in home.glob("neo4j/store-*")}
     return [each for each in psutil.process_iter(["cmdline"]) if marks & set(each.info["cmdline"] or ())]
 
 
@@ -66,6 +67,13 @@ def test_it_is_private(own):
     assert setting == {"value": "false"}
     with pytest.raises(ServerError, match="refused the login"):
         kg.Graph(own.home, Endpoint(own.db.endpoint.uri, password="wrong")).info()
+
+
+def test_a_copy_of_the_home_does_not_use_the_originals_server(own, tmp_path):
+    shutil.copytree(own.home, tmp_path / "copy")
+    copy = kg.Graph(tmp_path / "copy")
+    copy.server.stop()
+    assert (copy.status()["state"], own.status()["state"]) == ("stopped", "running")
 
 
 def test_two_processes_starting_at_once_share_one_server(own):

@@ -3,6 +3,7 @@ import json
 import multiprocessing
 import random
 import sqlite3
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -135,6 +136,7 @@ def test_grounding(loaded):
     assert kg_json("ground", "Ünï two Hot Dogs")["spans"] == [
         {"concept": "/c/en/hot_dog", "text": "Hot Dogs", "start": 8, "end": 16}
     ]
+    assert "did you mean en" in kg_command("ground", "a dog", "--language", "eng", fails=True)
     with pytest.raises(InputError, match="limit is 20,000"):
         loaded.ground("dog " * 10_000)
 
@@ -241,6 +243,7 @@ def test_a_damaged_entry_is_rebuilt_and_a_damaged_file_can_be_cleared(loaded):
         db.execute("UPDATE dialogs SET data = substr(data, 1, 100)")
         db.execute("DELETE FROM concepts")
     db.close()
+    assert len(list(loaded.pin().missing([DIALOG]))) == 1
     assert loaded.subgraph(DIALOG) == expected
     cache.path.write_bytes(b"not a database" * 100)
     with pytest.raises(KgError, match="kg cache clear"):
@@ -283,3 +286,27 @@ def test_an_embedding_of_another_graph_is_refused(loaded, tmp_path):
         loaded.use_embedding(old)
     with pytest.raises(InputError, match="kg embed train"):
         loaded.subgraph(DIALOG)
+
+
+def test_a_machine_without_some_scores_vectors_can_still_repair(loaded, tmp_path):
+    other = give_embedding(loaded, 1, use=False).info.id
+    loaded.pin(embedding=other)
+    loaded.db.write("MATCH (a {name: 'dog'}), (b {name: 'park'}) CREATE (a)-[:Desires]->(b)")
+    assert kg.connect(tmp_path / "elsewhere").info()["edges"] == 28
+    edge = next(edge for edge in loaded.subgraph(DIALOG, embedding=other)[0].edges if edge.relation == "desires")
+    scores = brute_force.scores([(edge.start, "desires", edge.end)], loaded.embeddings.open(other), "cosine")
+    assert [edge.score] == list(scores.values())
+
+
+def test_readers_do_not_wait_for_a_writer_that_leaves_the_facts(loaded):
+    expected = loaded.subgraph(DIALOG)
+    with ThreadPoolExecutor(1) as pool, loaded.write_lock():
+        loaded.db.write("CREATE (:KgStaged)")
+        assert pool.submit(loaded.subgraph, DIALOG).result(timeout=30) == expected
+
+
+def test_a_reload_leaves_no_empty_vector_index_behind(loaded, tmp_path):
+    loaded.index_embedding()
+    loaded.load(tmp_path / "dump.csv")
+    found = loaded.related("dog")
+    assert (found.exact, len(found)) == (True, 20)

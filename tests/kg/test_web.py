@@ -5,6 +5,7 @@ import json
 import shutil
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import conceptnet_client
 import msgspec
@@ -78,6 +79,12 @@ def test_all_pages_joined_are_the_loaded_rows_once_each(site, path, rule):
     edges, rows = list(all_pages(site, f"{path}limit=1")), [line.split("\t") for line in LINES]
     assert sorted(edge["@id"] for edge in edges) == sorted(row[0] for row in rows if rule(*row[1:4]))
     assert [edge["weight"] for edge in edges] == sorted((edge["weight"] for edge in edges), reverse=True)
+
+
+def test_lookups_that_arrive_together_each_get_their_own_answer(site):
+    paths = [f"/c/en/{term}?limit={limit}" for term in ("dog", "cat", "pet/n", "dgo", "food") for limit in (1, 3)] * 8
+    with ThreadPoolExecutor(16) as pool:
+        assert list(pool.map(lambda path: get(site, path), paths)) == [get(site, path) for path in paths]
 
 
 def test_single_edges_groups_and_uris(site):

@@ -13,3 +13,10 @@ def test_only_the_graph_says_where_unseen_things_are_found(tmp_path, monkeypatch
     assert any("atlocation" in line for line in printed)
     assert [path.name for path in tmp_path.iterdir()] == ["demo"]
     assert kg.Graph(tmp_path / "demo").status()["state"] == "stopped"
+
+
+def test_a_folder_that_the_demo_did_not_make_is_left_alone(tmp_path, monkeypatch):
+    monkeypatch.setenv("KG_HOME", str(tmp_path))
+    (tmp_path / "demo" / "slides").mkdir(parents=True)
+    assert "already exists" in kg_command("demo", fails=True)
+    assert (tmp_path / "demo" / "slides").exists()

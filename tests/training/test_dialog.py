@@ -1,6 +1,7 @@
 import json
 import math
 import shutil
+import signal
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ import torch
 
 import training
 from kg.dialogs import read_visdial
-from kg.errors import InputError
+from kg.errors import InputError, KgError
 from loaders import FeatureStore
 from tests.support import give_embedding, kg_command, kg_json, write_dump, write_visdial
 from training.dialog.metrics import ndcg, ranks_of, retrieval_metrics
@@ -159,3 +160,17 @@ print(json.dumps(training.evaluate_dialog("run")))
 def test_bad_settings_are_named(tmp_path, change, message):
     with pytest.raises(InputError, match=message):
         training.train_dialog("train.json", "val.json", "regions", tmp_path / "run", **change)
+
+
+def test_a_folder_takes_one_training_and_sigterm_is_no_success(files, tmp_path, monkeypatch):
+    step = DialogTask.training_step
+
+    def stopped(task, batch, n):
+        with pytest.raises(InputError, match="another training is running"):
+            training.train_dialog(*files, tmp_path / "run", **TINY)
+        signal.raise_signal(signal.SIGTERM)
+        return step(task, batch, n)
+
+    monkeypatch.setattr(DialogTask, "training_step", stopped)
+    with pytest.raises(KgError, match="was stopped"):
+        training.train_dialog(*files, tmp_path / "run", **TINY)

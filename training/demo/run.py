@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 from filelock import FileLock
 
-from kg.common.files import PathLike, home_folder
+from kg.common.files import PathLike, home_folder, require_empty
 from kg.common.progress import note
 from kg.graph import Graph
 from loaders.store import FeatureStore
@@ -26,7 +26,10 @@ def run_demo(home: PathLike | None = None) -> dict[str, Any]:
     """The metrics of each model, and one dialog. The user's graph and `NEO4J_URI` are left alone."""
     graph = Graph(home_folder(home) / "demo")
     assert graph.server is not None
-    graph.home.mkdir(parents=True, exist_ok=True)
+    mark = graph.home / "made-by-kg-demo"
+    if not mark.exists():  # The folder is emptied below, so it must be ours.
+        require_empty(graph.home).mkdir(parents=True, exist_ok=True)
+        mark.touch()
     with FileLock(graph.home / "demo.lock"):
         graph.server.stop()
         for folder in graph.home.glob("*/"):  # what an earlier demo left

@@ -21,7 +21,7 @@ from loaders.store import FeatureStore
 from loaders.visdial import VisDial
 from loaders.vocabulary import PAD, Vocabulary
 from training.dialog.evaluate import measure, message_types, require_answers
-from training.dialog.settings import PRESETS
+from training.dialog.settings import PRESETS, DialogSettings
 from training.dialog.task import DialogTask
 from training.loop import fit
 from training.runs import Run, RunInfo, TablePin
@@ -99,14 +99,24 @@ def train_dialog(
         bundle=str(Path(bundle).resolve()) if bundle else None,
         vocabulary=training.vocabulary.words,
     )
-    run.begin(info)
-    if subgraphs and vectors:
-        training.graphs = GraphBatcher(subgraphs, vectors.copy_to(run.concepts.resolve()))
-        validation.graphs = GraphBatcher(subgraphs, training.graphs.vectors)
-
     torch.manual_seed(settings.seed)
     model = DialogModel(shape)
     _start_words(model, training.vocabulary, word_tables)
+    with run.training(info):
+        if subgraphs and vectors:
+            kept = vectors.copy_to(run.concepts.resolve())
+            training.graphs, validation.graphs = GraphBatcher(subgraphs, kept), GraphBatcher(subgraphs, kept)
+        info.metrics = _fit(model, settings, training, validation, run)
+        run.save_weights(model)
+        run.write(info)
+    if validation.graphs:
+        note(f"{validation.graphs.coverage():.1%} of validation's concepts have their own or their words' vectors")
+    return info.metrics
+
+
+def _fit(
+    model: DialogModel, settings: DialogSettings, training: VisDial, validation: VisDial, run: Run
+) -> dict[str, float]:
     loader = training.loader(
         settings.batch_size,
         sampler=DistributedSampler(training, 1, 0, seed=settings.seed),  # Its order depends only on the epoch.
@@ -116,12 +126,7 @@ def train_dialog(
     )
     task = DialogTask(model, settings, training)
     last = fit(task, loader, run, settings.epochs, settings.seed, lambda: measure(model, validation))
-    info.metrics = {name: value for name, value in last.items() if name not in ("epoch", "loss", "seconds")}
-    run.save_weights(model)
-    run.write(info)
-    if validation.graphs:
-        note(f"{validation.graphs.coverage():.1%} of validation's concepts have their own or their words' vectors")
-    return info.metrics
+    return {name: value for name, value in last.items() if name not in ("epoch", "loss", "seconds")}
 
 
 def _subgraphs(graph: "Graph | None", bundle: PathLike | None, options: Mapping[str, Any]) -> Subgraphs:

@@ -118,10 +118,12 @@ def sweep(
     json: Json = False,
 ) -> None:
     """Search settings on validation, then keep the best run and score it on test."""
+    from training.embed.experiment import embed_settings
     from training.embed.sweep import sweep_embedding
 
     searched = {key: _values(text) for key, _, text in (item.partition("=") for item in space or ())}
     fixed = pairs(overrides) | given(model=model, epochs=epochs)
+    embed_settings(preset, fixed)
     best, rows = sweep_embedding(_triples(ctx), trials=trials, space=searched, preset=preset, name=name, **fixed)
     if not json:
         show(rows, False)

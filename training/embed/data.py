@@ -10,7 +10,7 @@ import polars as pl
 
 from kg.common.files import PathLike
 from kg.common.progress import note
-from kg.errors import InputError, unknown
+from kg.errors import InputError, within
 from kg.load.table import read_table
 from kg.relations import SYMMETRIC, SYMMETRIC_MERGED, choose_merged, match_relation, merged_as, spelling
 
@@ -70,6 +70,7 @@ def split_triples(
     """
     if holdout is not None and not 0 <= holdout < 0.5:
         raise InputError(f"holdout is the share for validation and again for test, from 0 to below 0.5, not {holdout}")
+    within("the split's seed", seed, 0, 2**63)
     head, relation, tail = triples.T
     swap = np.array([spelling(name) in _SYMMETRIC for name in relations])[relation] & (head > tail)
     low, high = np.where(swap, tail, head), np.where(swap, head, tail)
@@ -142,8 +143,8 @@ def triples_from_graph(
 
     state = graph.state()
     facts = state.facts
-    if language not in (None, *facts.languages):
-        raise unknown("language", str(language), facts.languages)
+    if language:
+        facts.require_language(language)
     if raw and relations not in ("all", "common"):
         listed = relations.split(",") if isinstance(relations, str) else relations
         types = [match_relation(name.strip(), facts.counts) for name in listed]

@@ -23,7 +23,7 @@ from kg.graph import Graph, connect
 from kg.query.results import Result
 from training.embed.algebra import algebra_of
 from training.embed.data import SPLITS, Triples, triples_from_graph
-from training.embed.fit import Fit, best_device, weights_of
+from training.embed.fit import Fit, choose_device, weights_of
 from training.embed.models import make_model, model_name, tables_of, vectors_of
 from training.embed.predict import predict
 from training.embed.ranking import Ranker
@@ -75,9 +75,7 @@ def train_embedding(
         _warm_start(fit.model, data, settings, start)
     for record in fit:
         if "valid_mrr" in record:
-            note(
-                f"epoch {record['epoch']} of {fit.epochs}: loss {record['loss']:.4f}, validation MRR {record['valid_mrr']:.4f}"
-            )
+            note("epoch {epoch} of {0}: loss {loss:.4f}, validation MRR {valid_mrr:.4f}".format(fit.epochs, **record))
 
     info = EmbeddingInfo(
         name=name,
@@ -172,4 +170,4 @@ def open_experiment(name: str, home: PathLike | None = None, device: str | None 
         tensor.copy_(weights[key])
     if algebra_of(settings.model, settings.norm):
         tables_of(model)[0].numpy()[:] = embedding.entities.values
-    return Experiment(embedding, data, settings, model.to(device or best_device()).eval())
+    return Experiment(embedding, data, settings, model.to(choose_device(device)).eval())

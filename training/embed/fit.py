@@ -13,7 +13,7 @@ from torch import Tensor
 
 from kg.common.files import new_file
 from kg.common.progress import progress
-from kg.errors import KgError
+from kg.errors import KgError, unknown
 from training.embed.algebra import algebra_of
 from training.embed.data import Triples
 from training.embed.fast import FastTrainer
@@ -29,8 +29,13 @@ class Diverged(KgError):
     """The loss is no longer a number."""
 
 
-def best_device() -> str:
-    return "cuda" if torch.cuda.is_available() else "cpu"
+def choose_device(name: str | None) -> str:
+    """By default, a GPU if there is one."""
+    gpus = [f"cuda:{n}" for n in range(torch.cuda.device_count())]
+    present = [*(["cuda"] if gpus else []), *gpus, "cpu"]
+    if name and name not in present:
+        raise unknown("device", name, present)
+    return name or present[0]
 
 
 def weights_of(model: Model) -> dict[str, Tensor]:
@@ -50,7 +55,7 @@ class Fit:
         self, data: Triples, settings: EmbedSettings, checkpoint: Path | None = None, device: str | None = None
     ) -> None:
         self.data, self.settings, self.checkpoint = data, settings, checkpoint
-        self.model = make_model(data, settings).to(device or best_device())
+        self.model = make_model(data, settings).to(choose_device(device))
         torch.manual_seed(settings.seed)
         self.trainer: FastTrainer | StockTrainer
         if algebra := algebra_of(settings.model, settings.norm):
@@ -110,7 +115,7 @@ class Fit:
             raise Diverged(f"the loss diverged in epoch {number}; lower learning_rate, now {settings.learning_rate}")
         record = {"epoch": number, "loss": loss, "seconds": time.perf_counter() - started}
         self.history.append(record)
-        every = settings.validate_every or max(self.epochs // 5, 1)
+        every = settings.validate_every or math.ceil(self.epochs / 5)
         if len(self.data.splits["valid"]) and (number % every == 0 or number == self.epochs):
             record["valid_mrr"] = self.ranker.evaluate("valid", settings.validation_sample)["mrr"]
             if not self._since_best() and number < self.epochs:
