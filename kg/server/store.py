@@ -130,6 +130,7 @@ class Store:
         folders = f"--home-dir={self.folder}", f"--config-dir={self.folder / 'conf'}"
         process = self._java("server.log", "org.neo4j.server.CommunityEntryPoint", *folders, daemon=True)
         try:
+            self._read_ahead()
             deadline = time.monotonic() + START_SECONDS
             while not _listens(port):  # Neo4j opens its port last.
                 if process.poll() is not None or time.monotonic() > deadline:
@@ -143,6 +144,14 @@ class Store:
         if (endpoint := self.running()) is None:
             raise self._failure("Neo4j stopped as soon as it had started", "server.log")
         return endpoint
+
+    def _read_ahead(self) -> None:
+        """Neo4j Community starts with an empty page cache, and its first queries would fetch a page at a time."""
+        for file in self.folder.glob("data/databases/neo4j/neostore.*store.db*"):
+            if hasattr(os, "posix_fadvise") and file.stat().st_size < psutil.virtual_memory().available / 4:
+                with file.open("rb") as opened:
+                    for start in range(0, file.stat().st_size, 1 << 20):  # Linux cuts a longer request short.
+                        os.posix_fadvise(opened.fileno(), start, 1 << 20, os.POSIX_FADV_WILLNEED)
 
     def stop(self, *, cleanly: bool = True) -> None:
         self._running_file.unlink(missing_ok=True)

@@ -104,7 +104,7 @@ def test_related(site):
     assert related[0] == {"@id": "/c/en/dog", "weight": 1.0}
     assert (
         get(site, f"/relatedness?node1=/c/en/dog&node2={requests.utils.quote(related[1]['@id'])}")["value"]
-        == related[1]["weight"]
+        == pytest.approx(related[1]["weight"], abs=0.0011)  # Each is rounded to three places.
     )
     assert [each["@id"] for each in get(site, "/related/list/en/dog@0.5,cat?limit=1")["related"]] == ["/c/en/cat"]
     assert [each["@id"] for each in get(site, "/related/c/en/dog?filter=/c/fr")["related"]] == ["/c/fr/chien"]

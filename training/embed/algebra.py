@@ -30,6 +30,7 @@ class Algebra:
     query: Callable[[Tensor, Tensor], Tensor]  # from a head and a relation, to compare with tails
     invert: Callable[[Tensor], Tensor]  # the relation that leads from a tail to its heads
     norm: int | None  # a score is minus this distance, or with None a dot product
+    identity: tuple[float, ...]  # the relation that changes nothing, as a pattern to repeat
     rotates: bool = False  # whether relations are kept on the unit circle
 
     def both_ways(self, relations: Tensor, reciprocal: bool) -> Tensor:
@@ -74,8 +75,8 @@ class _NegativeDistance(torch.autograd.Function):
 def algebra_of(model: str, norm: int) -> Algebra | None:
     """None for a model that is not on the fast path."""
     return {
-        "TransE": Algebra(torch.add, torch.neg, norm),
-        "RotatE": Algebra(_complex_product, _conjugate, 2, rotates=True),
-        "DistMult": Algebra(torch.mul, torch.clone, None),
-        "ComplEx": Algebra(_complex_product, _conjugate, None),
+        "TransE": Algebra(torch.add, torch.neg, norm, (0,)),
+        "RotatE": Algebra(_complex_product, _conjugate, 2, (1, 0), rotates=True),
+        "DistMult": Algebra(torch.mul, torch.clone, None, (1,)),
+        "ComplEx": Algebra(_complex_product, _conjugate, None, (1, 0)),
     }.get(model)

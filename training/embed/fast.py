@@ -6,6 +6,7 @@ that it reads, and a chunk of triples is scored against one set of negatives by 
 
 from collections.abc import Callable
 
+import msgspec
 import torch
 from pykeen.models import Model
 from torch import Tensor
@@ -19,6 +20,8 @@ from training.embed.settings import EmbedSettings
 
 class FastTrainer:
     def __init__(self, model: Model, algebra: Algebra, triples: Tensor, settings: EmbedSettings) -> None:
+        if settings.loss == "adversarial" and algebra.norm is None:  # The margin is a distance, and these have none.
+            settings = msgspec.structs.replace(settings, margin=0.0)
         self.algebra, self.settings = algebra, settings
         self.entities, self.relations = tables_of(model)
         self.triples = triples.to(self.entities.device)
@@ -29,6 +32,10 @@ class FastTrainer:
         }
         for table in (self.entities, self.relations):
             table.normal_(0, settings.init_scale)
+        # From random rotations or signs, the few steps of a sparse epoch cannot find their way.
+        self.relations += self.relations.new_tensor(algebra.identity).repeat(self.relations.shape[1] // len(algebra.identity))
+        # A relation that multiplies has numbers near 1, many times those of an entity, and needs steps to match.
+        self.relation_rate = 5 if any(algebra.identity) else 1
         if settings.normalise:
             F.normalize(self.entities, out=self.entities)
         if algebra.rotates:
@@ -87,7 +94,7 @@ class FastTrainer:
         gradient.index_add_(0, slot[: asked.numel()], of_given.flatten(0, 1))
         gradient.index_add_(0, slot[asked.numel() :], of_others.flatten(0, 1))
         self._update("entities", rows, gradient, rate)
-        self._update("relations", torch.arange(len(relations), device=rows.device), of_relations, rate)
+        self._update("relations", torch.arange(len(relations), device=rows.device), of_relations, rate * self.relation_rate)
         return loss.detach()
 
     def _update(self, name: str, rows: Tensor, gradient: Tensor, rate: float) -> None:

@@ -1,5 +1,5 @@
 const FATES = { kept: "kept", threshold: "under the threshold", max_edges: "past the seed's limit" };
-const DRAWN = { kept: 45, threshold: 10, max_edges: 10 };
+const BRIDGES_DRAWN = 14;
 const dialog = { request: null, answer: null, round: 1, rows: 100, shown: new Set(Object.keys(FATES)) };
 
 function dialogRequest(text) {
@@ -44,14 +44,19 @@ function fateSwitch(fate, count) {
   return element("label", { className: fate }, box, `${count} ${FATES[fate]}`);
 }
 
-// The best edges, taken seed by seed in turn, so that one well-connected seed does not fill the picture.
-function bestOfEachSeed(seeds, edges, most) {
-  const lists = seeds.map((seed) => edges.filter((edge) => edge.start === seed || edge.end === seed));
-  const chosen = new Set();
-  for (let rank = 0; rank < most; rank++) {
-    for (const list of lists) if (list[rank] && chosen.size < most) chosen.add(list[rank]);
+// The best bridges, taken seed by seed in turn so that no seed fills the picture, with one edge for each pair.
+function edgesToDraw(seeds, edges) {
+  const keptFirst = edges.toSorted((a, b) => (b.fate === "kept") - (a.fate === "kept"));
+  const ends = (edge) => [edge.start, edge.end].sort();
+  const pairs = [...Map.groupBy(keptFirst, (edge) => JSON.stringify(ends(edge))).values()].map((group) => group[0]);
+  const lists = seeds.map((seed) => pairs.filter((edge) => ends(edge).includes(seed)));
+  const concepts = new Set(seeds);
+  for (let rank = 0; rank < BRIDGES_DRAWN + seeds.length; rank++) {
+    for (const edge of lists.flatMap((list) => list[rank] ?? [])) {
+      if (concepts.size < seeds.length + BRIDGES_DRAWN) concepts.add(edge.start).add(edge.end);
+    }
   }
-  return [...chosen];
+  return pairs.filter((edge) => ends(edge).every((end) => concepts.has(end)));
 }
 
 function showDialog(answer = dialog.answer) {
@@ -71,7 +76,7 @@ function showDialog(answer = dialog.answer) {
   byId("fates").replaceChildren(...Object.keys(FATES).map((fate) => fateSwitch(fate, withFate(fate).length)));
   byId("edges").replaceChildren(...listed.slice(0, dialog.rows).map(edgeRow));
   byId("more-edges").hidden = listed.length <= dialog.rows;
-  const drawn = [...dialog.shown].flatMap((fate) => bestOfEachSeed(round.seeds, withFate(fate), DRAWN[fate]));
+  const drawn = edgesToDraw(round.seeds, listed);
   const hint = `Seeds are orange and bridges blue; cut edges are broken lines. ${drawn.length} of ${listed.length} edges are drawn. ` +
     "A concept that touches only one seed is no bridge, and is not listed.";
   draw(round.seeds, drawn, hint);
