@@ -31,7 +31,8 @@ class PrefixLSTM(nn.Module):
 
 def _prefix_tree(tokens: Tensor, vocabulary: int) -> tuple[list[Tensor], list[Tensor], Tensor]:
     """For each depth, the word and the parent of each node; and each sentence's last node, counted from 1."""
-    levels, parents = [], []
+    levels: list[Tensor] = []
+    parents = []
     ends = tokens.new_zeros(len(tokens))
     alive, node, count = torch.arange(len(tokens), device=tokens.device), torch.zeros_like(ends), 1
     for column in tokens.T:

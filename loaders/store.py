@@ -1,5 +1,6 @@
 """The feature store: named tables of image regions, word vectors and concept vectors."""
 
+import os
 import re
 from collections.abc import Sequence
 from pathlib import Path
@@ -28,7 +29,7 @@ class FeatureStore(Catalog):
 
         Regions are kept in half precision and vectors in single, unless `dtype` says otherwise.
         """
-        paths = [Path(file) for file in (files if isinstance(files, list | tuple) else [files])]
+        paths = [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]
         if not re.fullmatch(r"\w[\w.-]{0,99}", name):
             raise InputError(f"{name!r} cannot name a table: use letters, digits, dots and hyphens")
         if name in self.names() and not replace:

@@ -143,7 +143,8 @@ def cypher(
         sys.stdout.write(to_json(page)[:-1])
         while page := list(islice(rows, 1000)):
             sys.stdout.write(f",{to_json(page)[1:-1]}")
-        return print("]")
+        print("]")
+        return None
     show(Result("rows", page), json)
     while page := list(islice(rows, 1000)):
         show(Result("rows", page), json)

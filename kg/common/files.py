@@ -39,6 +39,7 @@ def open_input(path: PathLike) -> Iterator[IO[bytes]]:
     from xopen import xopen
 
     path = Path(path)
+    damage: tuple[Any, ...] = EOFError, zlib.error, IsalError, zipfile.BadZipFile
     try:
         with ExitStack() as stack:
             advance = stack.enter_context(progress(f"reading {path.name}", path.stat().st_size))
@@ -60,7 +61,7 @@ def open_input(path: PathLike) -> Iterator[IO[bytes]]:
                 yield stack.enter_context(xopen(file, "rb", threads=0))
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
         raise InputError(f"cannot open {error.filename}: {error.strerror}") from error
-    except (EOFError, zlib.error, IsalError, zipfile.BadZipFile) as error:
+    except damage as error:
         raise InputError(f"{path} is cut short or damaged: {error}") from error
     except UnicodeDecodeError as error:
         raise InputError(f"{path} is not UTF-8 text ({error.reason}); save it as UTF-8") from error

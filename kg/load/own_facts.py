@@ -1,6 +1,7 @@
 """Users' own facts: a table of triples as assertions, and adding assertions to a loaded graph."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -47,8 +48,8 @@ def read_facts(path: Path, language: str, present_types: Iterable[str]) -> pl.Da
         return f"/c/{language}/{term}" if (term := typed_term(text, language)) else None
 
     def relation(text: str) -> str | None:
-        name = "_".join(text.removeprefix("/r/").split())
-        return types.setdefault(spelling(text), name) if re.fullmatch(r"[^\W\d][\w/:.'-]{0,99}", name) else None
+        name = "_".join(unicodedata.normalize("NFKC", text).removeprefix("/r/").rstrip(".").split())
+        return types.setdefault(spelling(name), name) if re.fullmatch(r"[^\W\d][\w/:.'-]{0,99}", name) else None
 
     def converted(column: str, convert: Callable[[str], str | None], what: str) -> pl.Series:
         texts = table[column].unique(maintain_order=True)

@@ -83,7 +83,7 @@ def _layout(path: Path, top: list[Row]) -> tuple[int, list[int | None], int]:
         (number, first), second = top[titles], top[titles + 1][1]
         if len(first) == len(second) == 4 and not _NUMBER.fullmatch(first[3]) and _NUMBER.fullmatch(second[3]):
             titles += 1
-        elif sum(spelling(cell) in names for cell, names in zip(first, _NAMES.values(), strict=False)) >= 2 and (
+        elif sum(len(cell) > 1 and spelling(cell) in chain(*_NAMES.values()) for cell in first) >= 2 and (
             Counter(cells[1] for _, cells in top if len(cells) > 1)[first[1]] == 1
         ):
             raise InputError(f"{path}, line {number} may be a header; name the columns start, relation, end and weight")

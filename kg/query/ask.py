@@ -38,7 +38,8 @@ def edge(row: Sequence[Any]) -> Edge:
         sources = _sources(text)
     except (msgspec.DecodeError, TypeError):  # Set in Cypher, as something other than ConceptNet's JSON.
         sources = [{"contributor": str(text)}]
-    return Edge(start, f"/r/{kind}", end, properties.get("weight", 1.0), *map(properties.get, _PROPERTIES), sources)
+    rest = *map(properties.get, _PROPERTIES), sources
+    return Edge(start, f"/r/{kind}", end, properties.get("weight", 1.0), *rest)
 
 
 def relationship_types(db: Database, names: str | Iterable[str] | None) -> list[str]:

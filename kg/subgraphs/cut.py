@@ -80,7 +80,7 @@ def _cut(
     slots = np.flatnonzero(kept)
     kept_starts = np.searchsorted(slots, offsets)
     edges = slots.copy()
-    local = {np.int64(0): np.int64(0) for _ in range(0)}
+    local = {np.int64(0): 0 for _ in range(0)}  # empty, with types for numba
     for n in range(len(distinct)):
         local[np.int64(distinct[n])] = n
         edges[kept_starts[n] : kept_starts[n + 1]] += starts[distinct[n]] - offsets[n]

@@ -35,8 +35,8 @@ def explain(graph: "Graph", dialog: Dialog, options: Mapping[str, Any]) -> dict[
         rounds(), rounds(max_edges=NO_LIMIT), rounds(max_edges=NO_LIMIT, threshold=-1.0), mentioned, strict=True
     ):
         fates = dict.fromkeys(strong.edges, "max_edges") | dict.fromkeys(kept.edges, "kept")
-        edges = [msgspec.structs.asdict(edge) | {"fate": fates.get(edge, "threshold")} for edge in every.edges]
-        edges.sort(key=lambda edge: -edge["score"])
+        best_first = sorted(every.edges, key=lambda edge: -edge.score)
+        edges = [msgspec.structs.asdict(edge) | {"fate": fates.get(edge, "threshold")} for edge in best_first]
         pushed_out = [uri for uri in concepts if uri not in kept.seeds]
         explained.append({"round": kept.round, "seeds": kept.seeds, "pushed_out": pushed_out, "edges": edges})
     utterances = [{"text": each.text, "spans": each.to_dict()["spans"]} for each in grounded]

@@ -162,7 +162,7 @@ def vector_routes(graph: Graph, vectors: str | None) -> APIRouter:
         if filter and not only.startswith("/c/"):
             raise InputError(f"the filter is a language such as /c/en or a term such as /c/en/tea, not {filter!r}")
         if only.count("/") == 3:
-            rows = [{"concept": only, "score": related.relatedness(graph, terms, only, vectors)}]
+            rows: list[dict[str, Any]] = [{"concept": only, "score": related.relatedness(graph, terms, only, vectors)}]
         else:
             rows = related.related(graph, terms, vectors, min(limit, MAX_RELATED), only[3:] or None, itself=True).rows
         return answer(

@@ -41,6 +41,7 @@ def test_tables_as_people_save_them(tmp_path, text):
         ("a;IsA;b;1,500\n", "decimal comma or a thousands"),
         ('a,IsA,b\n"c,IsA,d\n', "line 2: bad quoting"),
         ("subject,relation,thing\na,IsA,b\n", "may be a header"),
+        ("relation,end,weight\nIsA,dog,2\n", "may be a header"),
         ("start,relation,end\n", "no triples"),
     ],
 )

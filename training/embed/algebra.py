@@ -6,6 +6,7 @@ as PyKEEN holds them, with real and imaginary parts alternating.
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -56,14 +57,14 @@ class _NegativeDistance(torch.autograd.Function):
     """-|q - e| for every pair. Written out, its backward pass is two matrix products and few passes over the pairs."""
 
     @staticmethod
-    def forward(ctx: torch.autograd.function.BackwardCFunction, queries: Tensor, entities: Tensor) -> Tensor:
+    def forward(ctx: Any, queries: Tensor, entities: Tensor) -> Tensor:
         q, e = (torch.linalg.vector_norm(x, dim=-1).square_() for x in (queries, entities))
         scores = (q[:, :, None] + e[:, None]).baddbmm_(queries, entities.mT, alpha=-2).clamp_min_(1e-6).sqrt_().neg_()
         ctx.save_for_backward(queries, entities, scores)
         return scores
 
     @staticmethod
-    def backward(ctx: torch.autograd.function.BackwardCFunction, grad: Tensor) -> tuple[Tensor, Tensor]:  # type: ignore[override]
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
         queries, entities, scores = ctx.saved_tensors
         weights = grad / scores
         return (

@@ -74,7 +74,7 @@ def split_triples(
     head, relation, tail = triples.T
     swap = np.array([spelling(name) in _SYMMETRIC for name in relations])[relation] & (head > tail)
     low, high = np.where(swap, tail, head), np.where(swap, head, tail)
-    keys = (low * (high.max() + 1) + high) * len(relations) + relation
+    keys = (low * (triples.max() + 1) + high) * len(relations) + relation
     _, first, fact = np.unique(keys, return_index=True, return_inverse=True)
     rng = np.random.default_rng(seed)
     order = rng.permutation(len(first))

@@ -58,7 +58,7 @@ def train_embedding(
     graph.embeddings.check_free(name)
     start = Catalog(graph.home).vectors(init) if init else None
     data = data or triples_from_graph(graph)
-    described = data.describe() | {"init": init}
+    described: dict[str, Any] = data.describe() | {"init": init}
     sizes = ", ".join(f"{described[key]:,} {key}" for key in ("entities", *SPLITS))
     note(f"training {settings.model}: {sizes}")
     for split, count in described["unseen"].items():

@@ -33,7 +33,9 @@ class FastTrainer:
         for table in (self.entities, self.relations):
             table.normal_(0, settings.init_scale)
         # From random rotations or signs, the few steps of a sparse epoch cannot find their way.
-        self.relations += self.relations.new_tensor(algebra.identity).repeat(self.relations.shape[1] // len(algebra.identity))
+        self.relations += self.relations.new_tensor(algebra.identity).repeat(
+            self.relations.shape[1] // len(algebra.identity)
+        )
         # A relation that multiplies has numbers near 1, many times those of an entity, and needs steps to match.
         self.relation_rate = 5 if any(algebra.identity) else 1
         if settings.normalise:
@@ -94,7 +96,9 @@ class FastTrainer:
         gradient.index_add_(0, slot[: asked.numel()], of_given.flatten(0, 1))
         gradient.index_add_(0, slot[asked.numel() :], of_others.flatten(0, 1))
         self._update("entities", rows, gradient, rate)
-        self._update("relations", torch.arange(len(relations), device=rows.device), of_relations, rate * self.relation_rate)
+        self._update(
+            "relations", torch.arange(len(relations), device=rows.device), of_relations, rate * self.relation_rate
+        )
         return loss.detach()
 
     def _update(self, name: str, rows: Tensor, gradient: Tensor, rate: float) -> None:

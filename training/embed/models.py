@@ -2,6 +2,7 @@
 
 import inspect
 import logging
+from typing import Any
 
 import torch
 from pykeen.losses import CrossEntropyLoss, Loss, MarginRankingLoss, NSSALoss
@@ -53,14 +54,14 @@ def make_model(data: Triples, settings: EmbedSettings) -> Model:
         ) from error
 
 
-def tables_of(model: Model) -> tuple[Tensor, Tensor]:
+def tables_of(model: Any) -> tuple[Tensor, Tensor]:
     """The entity and relation weights of a fast model. Writing to them changes the model."""
     entities, relations = model.entity_representations[0], model.relation_representations[0]
     return entities._embeddings.weight.data, relations._embeddings.weight.data
 
 
 @torch.no_grad()
-def vectors_of(model: Model, reciprocal: bool) -> tuple[Tensor, Tensor]:
+def vectors_of(model: Any, reciprocal: bool) -> tuple[Tensor, Tensor]:
     """A row of real numbers for each entity and relation of any model: its first representation, flattened."""
     model.eval()
 

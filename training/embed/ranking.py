@@ -51,8 +51,8 @@ class Ranker:
         """[2, triples]: the rank of the tail, and of the head."""
         self.model.eval()
         columns = self._queries(triples)
-        query, known = self.known_answers(*columns[:2])
-        given, way, answer, query, known = (torch.from_numpy(x).to(self.model.device) for x in (*columns, query, known))
+        columns_and_known = *columns, *self.known_answers(*columns[:2])
+        given, way, answer, query, known = (torch.from_numpy(x).to(self.model.device) for x in columns_and_known)
         fast = self.algebra if self.algebra and self.algebra.norm != 1 else None
         size = 512 if fast else max(self.floats // (8 * len(self.data.entities) * self.settings.dim), 1)
         ranks = []
@@ -72,10 +72,12 @@ class Ranker:
         scores = torch.empty(len(given), count, device=given.device)
         width = max(self.floats // (8 * self.settings.dim), 1)
         options = {"slice_size": width} if width < count else {}
-        for side, predict in enumerate((self.model.predict_t, self.model.predict_h)):
+        for side in (0, 1):
             if (rows := way % 2 == side).any():
                 pairs = torch.stack([given[rows], way[rows] // 2], 1)
-                scores[rows] = predict(pairs.flip(1) if side else pairs, **options)
+                scores[rows] = (
+                    self.model.predict_h(pairs.flip(1), **options) if side else self.model.predict_t(pairs, **options)
+                )
         return scores
 
     def _by_model(self, given: Tensor, way: Tensor, answer: Tensor, known: tuple[Tensor, Tensor]) -> Tensor:

@@ -75,7 +75,7 @@ def _map(run: Embedding, rows: Sequence[int]) -> str:
     points = np.pad(vectors @ np.linalg.svd(vectors, full_matrices=False)[2][:2].T, ((0, 0), (0, 1)))[:, :2]
     figure = Figure((9, 6))
     axes = figure.subplots()
-    axes.scatter(*points.T, s=12)
+    axes.scatter(points[:, 0], points[:, 1], s=12)
     for row, point in zip(rows, points, strict=True):
         axes.annotate(name_of(run.entities.keys[row]), point, xytext=(3, 3), textcoords="offset points", fontsize=9)
     axes.set(xticks=[], yticks=[], title="the first two principal components of these concepts' vectors")
