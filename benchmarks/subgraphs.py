@@ -21,7 +21,8 @@ pinned = graph.pin()
 pinned.cache.clear()
 
 report("the first dialog of a process", seconds=timed(graph.subgraph, val[0])[0])
-report("one new dialog, empty cache", **latencies(graph.subgraph, val[1:301]))
+report("one new dialog, empty cache: the first 100", **latencies(graph.subgraph, val[1:101]))
+report("one new dialog, empty cache: the next 500", **latencies(graph.subgraph, val[101:601]))
 
 pinned.cache.clear()
 dialogs = train + val

@@ -38,6 +38,7 @@ class Graph(Queries):
         self.server = None if endpoint else ManagedServer(self.home)
         self.db = Database(ManagedServer(self.home).endpoint if endpoint is None else lambda: endpoint)
         self._grounders: dict[tuple[str, str], Grounder] = {}
+        self._seen: tuple[str, State] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Graph, (self.home, self._endpoint)
@@ -71,11 +72,17 @@ class Graph(Queries):
         self.home.mkdir(parents=True, exist_ok=True)
         return FileLock(self.home / "graph.lock", is_singleton=True)
 
-    def state(self) -> State:
-        """What is loaded, after bringing ids, the merged view and scores up to date with any write."""
+    def state(self, bookmark: str | None = None) -> State:
+        """What is loaded, after bringing ids, the merged view and scores up to date with any write.
+
+        The bookmark of a query that has just run saves asking the server whether anything was written.
+        """
+        if (seen := self._seen) and seen[0] == (bookmark or self.db.run("RETURN 1", {})[1]):
+            return seen[1]
         node, bookmark = states.read_node(self.db)
         state = states.parse(node)
         if self.is_checked(state, bookmark):
+            self._seen = bookmark, state
             return state
         from kg.view.sync import synchronise
 

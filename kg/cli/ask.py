@@ -1,9 +1,9 @@
 """Commands that ask the graph a question."""
 
 import sys
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -137,14 +137,14 @@ def cypher(
     """Run a Cypher query. Rows are printed as they arrive."""
     rows = connect().stream(query, pairs(param), write=write, timeout=timeout)
     if csv:
-        return sys.stdout.writelines(csv_lines(map(plain, rows)))
-    page = list(islice(rows, 1000))  # Nothing is printed for a query that fails at once.
+        sys.stdout.writelines(csv_lines(map(plain, rows)))
+        return
+    pages = iter(lambda: list(islice(rows, 1000)), [])
+    first: list[Any] = next(pages, [])  # Nothing is printed for a query that fails at once.
     if json:
-        sys.stdout.write(to_json(page)[:-1])
-        while page := list(islice(rows, 1000)):
-            sys.stdout.write(f",{to_json(page)[1:-1]}")
+        sys.stdout.write(to_json(first)[:-1])
+        sys.stdout.writelines(f",{to_json(page)[1:-1]}" for page in pages)
         print("]")
-        return None
-    show(Result("rows", page), json)
-    while page := list(islice(rows, 1000)):
-        show(Result("rows", page), json)
+    else:
+        for page in chain([first], pages):
+            show(Result("rows", page), json)

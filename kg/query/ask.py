@@ -38,7 +38,7 @@ def edge(row: Sequence[Any]) -> Edge:
         sources = _sources(text)
     except (msgspec.DecodeError, TypeError):  # Set in Cypher, as something other than ConceptNet's JSON.
         sources = [{"contributor": str(text)}]
-    rest = *map(properties.get, _PROPERTIES), sources
+    rest: list[Any] = [*map(properties.get, _PROPERTIES), sources]
     return Edge(start, f"/r/{kind}", end, properties.get("weight", 1.0), *rest)
 
 

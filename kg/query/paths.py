@@ -4,11 +4,13 @@ A step costs 1 / weight, and a concept on the way log10(1 + degree) / 3. Left ou
 word, steps by a relation that says nothing about meaning, and detours: paths that pass every concept of a listed one.
 """
 
+import math
 from collections.abc import Sequence
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
 from kg.errors import InputError, within
-from kg.query.ask import EDGE, WEIGHT, all_types, ask, edge, typed
+from kg.query.ask import EDGE, TIME_LIMIT, WEIGHT, all_types, ask, edge, typed
 from kg.query.lookup import existing, resolve
 from kg.query.results import Path, Result
 from kg.relations import merged_as
@@ -18,19 +20,13 @@ from kg.subgraphs.words import STOP_WORDS
 MAX_LENGTH = 8
 _JOINED = 4  # Every path up to this length is considered; past it, only the shortest, and only if there is no other.
 _MEANINGLESS = ("hascontext", "antonym", "notcapableof", "notdesires")
-_STOP_URIS = sorted(f"/c/en/{word}" for word in STOP_WORDS)
+_STOP_URIS = frozenset(f"/c/en/{word}" for word in STOP_WORDS)
 _ENDS = "MATCH (a:Concept {uri: $a}) MATCH (b:Concept {uri: $b})"
-_BEST = f"""
-WITH rs, inner, [n IN inner | n.uri] AS uris
-WHERE all(n IN inner WHERE n:Concept AND coalesce(n.degree, 0) <= $max_degree)
-  AND all(uri IN uris WHERE uri <> $a AND uri <> $b AND NOT uri IN $stop AND single(same IN uris WHERE same = uri))
-  AND none(listed IN $listed WHERE all(uri IN listed WHERE uri IN uris))
-WITH rs, uris, reduce(sum = 0.0, r IN rs | sum + 1.0 / CASE WHEN {WEIGHT} > 0.01 THEN {WEIGHT} ELSE 0.01 END)
-     + reduce(sum = 0.0, n IN inner | sum + log10(1 + coalesce(n.degree, 0)) / 3) AS cost
-WITH uris, min([cost, [r IN rs | coalesce(r.row, -1)], rs]) AS best
-WITH uris, best ORDER BY best[0], uris LIMIT $k
-RETURN collect([uris, best[0], [r IN best[2] | {EDGE}]]) AS answer
+# Neo4j only finds candidates. Ranking them in Cypher made plans that took seconds to compile on a new server.
+_CANDIDATES = f"""
+RETURN collect([[n IN inner | [n.uri, coalesce(n.degree, 0)]], [r IN rs | [{WEIGHT}, coalesce(r.row, -1), id(r)]]])
 """
+_EDGES = f"UNWIND $ids AS id MATCH ()-[r]->() WHERE id(r) = id RETURN collect({EDGE}) AS answer"
 
 
 def _of_length(steps: Sequence[str], degrees: Sequence[int]) -> str:
@@ -45,13 +41,33 @@ def _of_length(steps: Sequence[str], degrees: Sequence[int]) -> str:
     small = " AND ".join(f"coalesce({name}.degree, 0) <= $max_degree" for name in names[1:-1] if name != names[meet])
     pattern = f"(a:Concept {{uri: $a}}){''.join(links)[:-1]}:Concept {{uri: $b}})"
     hints = f"USING INDEX a:Concept(uri) USING INDEX b:Concept(uri) USING JOIN ON {names[meet]}"
-    return f"MATCH {pattern} {hints} WHERE {small or 'true'} {result} SKIP 0"
+    return f"MATCH {pattern} {hints} WHERE {small or 'true'} {result}"
 
 
 def _shortest(types: str, max_length: int) -> str:
     return f"""{_ENDS} MATCH p = allShortestPaths((a)-[{types}*..{max_length}]-(b))
         WHERE all(n IN nodes(p) WHERE n = a OR n = b OR (coalesce(n.degree, 0) <= $max_degree AND NOT n.uri IN $stop))
         WITH relationships(p) AS rs, nodes(p)[1..-1] AS inner"""
+
+
+class _Route(NamedTuple):
+    cost: float
+    inner: tuple[str, ...]
+    steps: list[list[Any]]  # each step's weight, row and relationship id
+
+
+def _ranked(candidates: list[Any], ends: set[str], shorter: Sequence[_Route], max_degree: int) -> list[_Route]:
+    """Those of one length that are allowed, best first. Of several through the same concepts, the best stays."""
+    listed = [set(route.inner) for route in shorter if route.inner]
+    best: dict[tuple[str, ...], _Route] = {}
+    for nodes, steps in candidates:
+        inner = tuple(uri for uri, degree in nodes if degree <= max_degree and str(uri).startswith("/c/"))
+        passed = set(inner) - ends - _STOP_URIS
+        if len(passed) == len(nodes) and not any(each <= passed for each in listed):
+            costs = [1 / max(step[0], 0.01) for step in steps] + [math.log10(1 + degree) / 3 for _, degree in nodes]
+            route = _Route(math.fsum(costs), inner, steps)
+            best[inner] = min(best.get(inner, route), route)
+    return sorted(best.values())
 
 
 def paths(
@@ -68,18 +84,19 @@ def paths(
     usual = types or sorted(kind for kind in all_types(db) if (name := merged_as(kind)) and name[0] not in _MEANINGLESS)
     # A word such as "geese" has no facts of its own, and may leave by way of its form.
     first, last = ([*usual, *(() if count or types else ("FormOf", "DerivedFrom"))] for count in degrees)
-    found: list[Path] = []
+    found: list[_Route] = []
 
-    def extend(match: str) -> None:
-        listed = [path.concepts[1:-1] for path in found if len(path.edges) > 1]
-        shared: dict[str, Any] = {"a": start, "b": end, "max_degree": max_degree, "stop": _STOP_URIS}
-        for uris, cost, rows in ask(db, match + _BEST, listed=listed, k=k - len(found), **shared):
-            found.append(Path([start, *uris, end], list(map(edge, rows)), cost))
+    def extend(match: str, **more: Any) -> None:
+        parameters = {"a": start, "b": end, "max_degree": max_degree, **more}
+        candidates = db.run(match + _CANDIDATES, parameters, timeout=TIME_LIMIT)[0][0][0]
+        found.extend(_ranked(candidates, {start, end}, found, max_degree)[: k - len(found)])
 
     extend(_of_length([typed(types)], degrees))
     for length in range(2, min(max_length, _JOINED) + 1):
         if len(found) < k and usual:
             extend(_of_length([typed(each) for each in (first, *[usual] * (length - 2), last)], degrees))
     if not found and usual and max_length > _JOINED:
-        extend(_shortest(typed(dict.fromkeys([*first, *last])), max_length))
-    return Result("paths", found, start=start, end=end)
+        extend(_shortest(typed(dict.fromkeys([*first, *last])), max_length), stop=sorted(_STOP_URIS))
+    edges = map(edge, ask(db, _EDGES, ids=[step[2] for route in found for step in route.steps]))
+    rows = [Path([start, *each.inner, end], list(islice(edges, len(each.steps))), each.cost) for each in found]
+    return Result("paths", rows, start=start, end=end)

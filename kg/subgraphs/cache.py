@@ -47,6 +47,7 @@ class Cache:
                 check_format(self.path, found, FORMAT)
                 if not found:
                     db.executescript(_SCHEMA)
+                db.execute("PRAGMA synchronous = NORMAL")
                 with db:
                     yield db
         except sqlite3.DatabaseError as error:

@@ -24,7 +24,7 @@ WHERE reached > 1 AND (reached > size(rs) OR any(r IN rs WHERE r.{score} > $thre
 UNWIND rs AS r
 WITH other, r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
 WITH collect(DISTINCT other) AS others, collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
-RETURN [c IN others | c.id], [c IN others | c.uri], triples, scores
+RETURN [c IN others | c.uri], triples, scores
 """
 
 
@@ -37,18 +37,23 @@ class Neighbourhood(NamedTuple):
     other: np.ndarray
     edge_type: np.ndarray  # of the message from `other` into the seed
     score: np.ndarray
+    bookmark: str | None  # of the query, if one was needed
 
 
 def fetch(db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin) -> Neighbourhood:
     """`seeds` maps URIs to ids, and `types` are the relationship types that make up the chosen relations."""
     options = pin.options
-    ids, uris, triples, scores = [], [], [], []
+    uris, triples, scores, bookmark = [], [], [], None
     if seeds and types:
         query = _NEIGHBOURHOOD.format(
             types="|".join(map(quoted, types)), score=quoted(f"{options.score}_{options.embedding}")
         )
-        ids, uris, triples, scores = db.read(query, seeds=list(seeds), threshold=options.threshold)[0]
-    id_of = dict(zip(uris, ids, strict=True)) | dict(seeds)
+        rows, bookmark = db.run(query, {"seeds": list(seeds), "threshold": options.threshold})
+        uris, triples, scores = rows[0]
+    # Edges come concept by concept, so the ends that are not seeds appear in the order of `uris`.
+    ends = np.column_stack(unpack(np.array(triples, np.int64))[::2]).ravel()
+    bridges = dict.fromkeys(ends[~np.isin(ends, list(seeds.values()))].tolist())
+    id_of = dict(zip((uri for uri in uris if uri not in seeds), bridges, strict=False)) | dict(seeds)
     uris = sorted(id_of)
     concept = np.array([id_of[uri] for uri in uris], np.int32)
     by_id = np.argsort(concept)
@@ -68,4 +73,4 @@ def fetch(db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin
     # The bits of a float that is not negative sort as it does, which lets one key hold the seed and the score.
     order = order[np.lexsort((tie[order], (seed[order] << 32) - score.view(np.int32)[order]))]
     starts = np.searchsorted(seed[order], np.arange(len(uris) + 1))
-    return Neighbourhood(concept, uris, starts, other[order].astype(np.int32), edge_type[order], score[order])
+    return Neighbourhood(concept, uris, starts, other[order].astype(np.int32), edge_type[order], score[order], bookmark)

@@ -62,9 +62,9 @@ class LiveSource:
     def subgraphs(self) -> Subgraphs:
         return Subgraphs(self.pin, Cache.of_home(self.graph.home), self)
 
-    def _check_unchanged(self) -> State:
+    def _check_unchanged(self, bookmark: str | None = None) -> State:
         """Called after reading, so that nothing read from other facts is ever cached under the pin."""
-        state = self.graph.state()
+        state = self.graph.state(bookmark)
         if (state.fingerprint, state.facts.revision) != (self.pin.fingerprint, self.pin.revision):
             self.graph.grounder(self.pin.revision, self.pin.options.language).forget()
             raise GraphChanged(
@@ -82,7 +82,8 @@ class LiveSource:
         seeds = [round_seeds((mentions[text] for text in utterances), options.max_nodes) for utterances in texts]
         ids = {mention.concept: mention.id for text in distinct for mention in mentions[text]}
         around = fetch(self.graph.db, ids, self.types, self.pin)
-        if not self._check_unchanged().scoring(options.embedding, options.score):  # Loading the same facts drops them.
+        state = self._check_unchanged(around.bookmark)
+        if not state.scoring(options.embedding, options.score):  # Loading the same facts drops them.
             deploy.ensure_scores(self.graph, options.embedding, options.score)
             return self.build(dialogs)
         entries = list(cut(around, seeds, options.threshold, options.max_edges))

@@ -39,4 +39,29 @@ class EmbedSettings(msgspec.Struct, frozen=True):
 
 PRESETS = {
     "default": EmbedSettings(normalise=True, scale=15, learning_rate=0.05),
+    "wn18rr": EmbedSettings(
+        dim=400,
+        normalise=True,
+        scale=7,
+        negatives=256,
+        chunk=256,
+        self_negative=True,
+        reciprocal=True,
+        learning_rate=0.15,
+        batch_size=1024,
+        epochs=70,
+        validation_sample=4000,
+        patience=0,
+    ),
+    "codex-s": EmbedSettings(
+        dim=256,
+        negatives=512,
+        chunk=512,
+        reciprocal=True,
+        weight_decay=0.01,
+        learning_rate=0.1,
+        batch_size=512,
+        epochs=20,
+        validation_sample=4000,
+    ),
 }
