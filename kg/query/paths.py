@@ -23,7 +23,9 @@ _MEANINGLESS = ("hascontext", "antonym", "notcapableof", "notdesires")
 _STOP_URIS = frozenset(f"/c/en/{word}" for word in STOP_WORDS)
 _ENDS = "MATCH (a:Concept {uri: $a}) MATCH (b:Concept {uri: $b})"
 # Neo4j only finds candidates. Ranking them in Cypher made plans that took seconds to compile on a new server.
+# SKIP keeps the test of degrees after the join, where far fewer concepts are left to read.
 _CANDIDATES = f"""
+SKIP 0 WHERE all(n IN inner WHERE coalesce(n.degree, 0) <= $max_degree)
 RETURN collect([[n IN inner | [n.uri, coalesce(n.degree, 0)]], [r IN rs | [{WEIGHT}, coalesce(r.row, -1), id(r)]]])
 """
 _EDGES = f"UNWIND $ids AS id MATCH ()-[r]->() WHERE id(r) = id RETURN collect({EDGE}) AS answer"
@@ -56,12 +58,12 @@ class _Route(NamedTuple):
     steps: list[list[Any]]  # each step's weight, row and relationship id
 
 
-def _ranked(candidates: list[Any], ends: set[str], shorter: Sequence[_Route], max_degree: int) -> list[_Route]:
+def _ranked(candidates: list[Any], ends: set[str], shorter: Sequence[_Route]) -> list[_Route]:
     """Those of one length that are allowed, best first. Of several through the same concepts, the best stays."""
     listed = [set(route.inner) for route in shorter if route.inner]
     best: dict[tuple[str, ...], _Route] = {}
     for nodes, steps in candidates:
-        inner = tuple(uri for uri, degree in nodes if degree <= max_degree and str(uri).startswith("/c/"))
+        inner = tuple(uri for uri, _ in nodes if str(uri).startswith("/c/"))
         passed = set(inner) - ends - _STOP_URIS
         if len(passed) == len(nodes) and not any(each <= passed for each in listed):
             costs = [1 / max(step[0], 0.01) for step in steps] + [math.log10(1 + degree) / 3 for _, degree in nodes]
@@ -89,7 +91,7 @@ def paths(
     def extend(match: str, **more: Any) -> None:
         parameters = {"a": start, "b": end, "max_degree": max_degree, **more}
         candidates = db.run(match + _CANDIDATES, parameters, timeout=TIME_LIMIT)[0][0][0]
-        found.extend(_ranked(candidates, {start, end}, found, max_degree)[: k - len(found)])
+        found.extend(_ranked(candidates, {start, end}, found)[: k - len(found)])
 
     extend(_of_length([typed(types)], degrees))
     for length in range(2, min(max_length, _JOINED) + 1):
