@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 
 
 def run() -> None:
@@ -12,7 +13,8 @@ def run() -> None:
     try:
         main()
     finally:
-        gc.freeze()  # The interpreter need not search for cycles on its way out.
+        if "torch" not in sys.modules:  # Its extensions report whatever is left uncollected as a leak.
+            gc.freeze()  # The interpreter need not search for cycles on its way out.
 
 
 if __name__ == "__main__":
