@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 import torch
 from common import arguments, report, timed
+from encoders.geometry import box_edges
 
 import kg
 from encoders.dialog import Architecture, DialogModel
-from encoders.geometry import box_edges
 from kg.common.tables import Table, write_table
 from loaders import GraphBatcher, VisDial
 from training.dialog.evaluate import message_types

@@ -3,8 +3,25 @@
 Equation numbers are those of the Visual Dialog thesis. B dialogs, R rounds, N centre nodes, M neighbours, width D.
 """
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
+
+
+class Nodes(NamedTuple):
+    """One modality. The round axis has length 1 where every round sees the same."""
+
+    x: Tensor  # [B, R or 1, N, D]
+    mask: Tensor  # [B, R or 1, N], false on padding and on what a round may not see
+
+
+class Focus(NamedTuple):
+    """The weights that a model gave, each [B, R, N] and summing to 1. None where it has no such attention."""
+
+    regions: Tensor
+    turns: Tensor | None = None
+    seeds: Tensor | None = None
 
 
 def masked_softmax(scores: Tensor, mask: Tensor) -> Tensor:
@@ -20,6 +37,12 @@ def dot(nodes: Tensor, probe: Tensor) -> Tensor:
 def mix(weights: Tensor, nodes: Tensor) -> Tensor:
     """[B, R, N, M] @ [B, R or 1, M, D] -> [B, R, N, D], without copying shared nodes once a round."""
     return torch.einsum("brnm,brmd->brnd", weights, nodes)
+
+
+def attend(nodes: Nodes, probe: Tensor) -> tuple[Tensor, Tensor]:
+    """The nodes' mean [B, R, D], weighted by the softmax of their dot products with the probe, and those weights."""
+    weights = masked_softmax(dot(nodes.x, probe), nodes.mask)
+    return mix(weights[:, :, None], nodes.x)[:, :, 0], weights
 
 
 class Probe(nn.Module):

@@ -1,8 +1,35 @@
 """An LSTM that reads each distinct prefix once."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
-from torch.nn import functional as F
+
+
+class PrefixTree(NamedTuple):
+    """Nodes are numbered with the roots first, then depth by depth."""
+
+    words: list[Tensor]  # for each depth, each node's last word
+    parents: list[Tensor]  # and its parent's position in the depth above
+    ends: Tensor  # each sentence's last node
+
+    @classmethod
+    def of(cls, tokens: Tensor, vocabulary: int, root: Tensor, roots: int) -> "PrefixTree":
+        """`tokens` is [sentences, L], padded on the right with 0. Only sentences with one `root` share nodes."""
+        tree = cls([], [], root.clone())
+        alive, node, count = torch.arange(len(tokens), device=tokens.device), root, roots
+        for column in tokens.T:
+            word = column[alive]
+            going = word.nonzero()[:, 0]
+            if tree.words and not len(going):
+                break
+            alive = alive[going]
+            pairs, node = (node[going] * vocabulary + word[going]).unique(return_inverse=True)
+            tree.words.append(pairs % vocabulary)
+            tree.parents.append(pairs // vocabulary)
+            tree.ends[alive] = count + node
+            count += len(pairs)
+        return tree
 
 
 class PrefixLSTM(nn.Module):
@@ -20,43 +47,28 @@ class PrefixLSTM(nn.Module):
 
     def forward(self, tokens: Tensor, words: nn.Embedding) -> Tensor:
         """`tokens` is [..., L], padded on the right with 0. Returns [..., width]; an empty sentence gives zeros."""
-        levels, parents, ends = _prefix_tree(tokens.flatten(0, -2), words.num_embeddings)
-        distinct, position = torch.cat(levels).unique(return_inverse=True)
+        flat = tokens.flatten(0, -2)
+        tree = PrefixTree.of(flat, words.num_embeddings, flat.new_zeros(len(flat)), 1)
+        return self.read(tree, words).index_select(0, tree.ends).view(*tokens.shape[:-1], self.width)
+
+    def read(self, tree: PrefixTree, words: nn.Embedding, start: Tensor | None = None) -> Tensor:
+        """The top layer's output at every node. `start` [roots, width] is each layer's first output and cell."""
+        distinct, position = torch.cat(tree.words).unique(return_inverse=True)
         x = words(distinct)
         for layer, (inputs, states) in enumerate(zip(self.inputs, self.states, strict=True)):
             gates = inputs(x) if layer else inputs(x).index_select(0, position)
-            x = _run(gates.split([len(level) for level in levels]), parents, states)
-        return F.pad(x, (0, 0, 1, 0)).index_select(0, ends).view(*tokens.shape[:-1], self.width)
+            x = _run(gates.split([len(level) for level in tree.words]), tree.parents, states, start)
+        return torch.cat([x.new_zeros(1, self.width) if start is None else start, x])
 
 
-def _prefix_tree(tokens: Tensor, vocabulary: int) -> tuple[list[Tensor], list[Tensor], Tensor]:
-    """For each depth, the word and the parent of each node; and each sentence's last node, counted from 1."""
-    levels: list[Tensor] = []
-    parents = []
-    ends = tokens.new_zeros(len(tokens))
-    alive, node, count = torch.arange(len(tokens), device=tokens.device), torch.zeros_like(ends), 1
-    for column in tokens.T:
-        word = column[alive]
-        going = word.nonzero()[:, 0]
-        if levels and not len(going):
-            break
-        alive = alive[going]
-        pairs, node = (node[going] * vocabulary + word[going]).unique(return_inverse=True)
-        levels.append(pairs % vocabulary)
-        parents.append(pairs // vocabulary)
-        ends[alive] = count + node
-        count += len(pairs)
-    return levels, parents, ends
-
-
-def _run(levels: tuple[Tensor, ...], parents: list[Tensor], states: nn.Module) -> Tensor:
-    outputs: list[Tensor] = []
-    cells: list[Tensor] = []
+def _run(levels: tuple[Tensor, ...], parents: list[Tensor], states: nn.Module, start: Tensor | None) -> Tensor:
+    outputs = []
+    output = cell = start
     for gates, parent in zip(levels, parents, strict=True):
-        if outputs:
-            gates = gates + states(outputs[-1].index_select(0, parent))
+        if output is not None:
+            gates = gates + states(output.index_select(0, parent))
         enter, forget, update, leave = gates.chunk(4, -1)
-        cell = enter.sigmoid() * update.tanh()
-        cells.append(cell + forget.sigmoid() * cells[-1].index_select(0, parent) if cells else cell)
-        outputs.append(leave.sigmoid() * cells[-1].tanh())
+        added = enter.sigmoid() * update.tanh()
+        cell = added if cell is None else added + forget.sigmoid() * cell.index_select(0, parent)
+        outputs.append(output := leave.sigmoid() * cell.tanh())
     return torch.cat(outputs)

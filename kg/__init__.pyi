@@ -5,6 +5,7 @@ from .errors import NotFound as NotFound
 from .graph import Graph as Graph
 from .graph import connect as connect
 from .query.results import Result as Result
+from .questions import read_questions as read_questions
 from .subgraphs.bundle import export_bundle as export_bundle
 from .subgraphs.bundle import import_bundle as import_bundle
 from .subgraphs.bundle import open_bundle as open_bundle

@@ -35,8 +35,9 @@ class Graph(Queries):
     def __init__(self, home: PathLike | None = None, endpoint: Endpoint | None = None) -> None:
         self.home = home_folder(home)
         self._endpoint = endpoint
-        self.server = None if endpoint else ManagedServer(self.home)
-        self.db = Database(ManagedServer(self.home).endpoint if endpoint is None else lambda: endpoint)
+        own = ManagedServer(self.home)
+        self.server = None if endpoint else own
+        self.db = Database(own.endpoint if endpoint is None else lambda: endpoint)
         self._grounders: dict[tuple[str, str], Grounder] = {}
         self._seen: tuple[str, State] | None = None
 

@@ -1,6 +1,6 @@
 """ConceptNet's relations, and how the merged view folds them into 17."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from kg.errors import InputError, unknown
 
@@ -82,3 +82,12 @@ def choose_merged(choice: str | Sequence[str], available: Sequence[str]) -> list
     groups = {"all": available, "common": COMMON}
     chosen = {each for name in names for each in groups.get(name.lower()) or [match_relation(name, available)]}
     return [name for name in available if name in chosen]
+
+
+def types_behind(merged: Collection[str], types: Iterable[str]) -> list[str]:
+    """Those of a graph's relationship types that make up these merged relations.
+
+    >>> types_behind(["partof"], ["IsA", "HasA", "FormOf"])
+    ['HasA']
+    """
+    return [kind for kind in types if (name := merged_as(kind)) and name[0] in merged]

@@ -6,7 +6,7 @@ from torch_geometric.data import Data
 
 from kg.common.tables import Table
 from kg.query.results import Result
-from loaders.vectors import find_vector
+from loaders.features.vectors import find_vector
 
 
 def to_pyg(result: Result, vectors: Table | None = None) -> Data:

@@ -2,21 +2,20 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import msgspec
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 from torch_geometric.data import Batch
 
 from kg.common.files import PathLike
 from kg.common.tables import Table
 from kg.dialogs import RoundRecord, VisDialFile, place, read_visdial
 from kg.errors import InputError
+from kg.subgraphs.labels import with_labels
+from loaders.batches import Grounded, join_images, padded_regions
 from loaders.graphs import GraphBatcher
-from loaders.regions import image_key
 from loaders.vocabulary import PAD, Vocabulary
 
 MAX_WORDS = 20  # of a question or an answer; a caption may have twice as many
@@ -37,12 +36,14 @@ class DialogBatch:
     options: Tensor  # [B, R, K], rows of the data set's `answer_tokens`; -1 where there is none
     target: Tensor  # [B, R], the position of the true option; -1 where it is not known
     graphs: Batch | None  # a graph for each true entry of `round_mask`, in order
+    relations: Tensor | None = None  # [B, N, N, features], where the table has relation features
 
 
-class VisDial(Dataset[DialogBatch]):
+class VisDial(Grounded[DialogBatch]):
     """One VisDial v1.0 file, checked whole before the first batch. Images are joined by id.
 
-    Without a `vocabulary`, one is made from this file: pass the training set's to every other split.
+    Without a `vocabulary`, one is made from this file: pass the training set's to every other split. With
+    `label_seeds`, the labels of an image's regions are seeds of its subgraphs too. `content` stands for the file's.
     """
 
     def __init__(
@@ -53,15 +54,13 @@ class VisDial(Dataset[DialogBatch]):
         vocabulary: Vocabulary | None = None,
         graphs: GraphBatcher | None = None,
         max_regions: int | None = None,
+        label_seeds: bool = False,
+        content: VisDialFile | None = None,
     ) -> None:
         self.path, self.regions, self.graphs, self.max_regions = path, regions, graphs, max_regions
-        file, self.dialogs = read_visdial(path)
-        self._images = regions.positions(image_key(dialog.image_id) for dialog in self.dialogs)
-        if len(absent := np.flatnonzero(self._images < 0)):
-            raise InputError(
-                f"{self._place(absent[0])}: the table {regions.path.name!r} has no regions for this image "
-                f"({len(absent)} of {len(self)} dialogs lack them)"
-            )
+        file, self.dialogs = (content, list(map(content.text, content.dialogs))) if content else read_visdial(path)
+        self.images = join_images(regions, [dialog.image_id for dialog in self.dialogs], self.place, "dialogs")
+        self.grounded = with_labels(self.dialogs, regions) if label_seeds else self.dialogs
         self._index_rounds(file)
         self.vocabulary = vocabulary or Vocabulary.from_texts(
             text for dialog in self.dialogs for text in (dialog.caption, *dialog.questions, *dialog.answers)
@@ -72,12 +71,12 @@ class VisDial(Dataset[DialogBatch]):
         self._caption_tokens = self.vocabulary.encode([dialog.caption for dialog in self.dialogs], 2 * MAX_WORDS)
         self.answers = file.answers
 
-    def _place(self, position: int) -> str:
+    def place(self, position: int) -> str:
         return place(self.path, position, self.dialogs[position].image_id)
 
     def _index_rounds(self, file: VisDialFile) -> None:
         shape = len(self), max(len(record.dialog) for record in file.dialogs)
-        self._questions, self._answers, self.targets = np.full((3, *shape), -1, np.int32)
+        self._questions, self.truths, self.targets = np.full((3, *shape), -1, np.int32)
         self.options = np.full((*shape, 0), -1, np.int32)
         for position, record in enumerate(file.dialogs):
             for number, turn in enumerate(record.dialog):
@@ -85,28 +84,29 @@ class VisDial(Dataset[DialogBatch]):
                 try:
                     options = _checked_options(turn, len(file.answers))
                 except (ValueError, msgspec.DecodeError) as error:
-                    raise InputError(f"{self._place(position)}, round {number + 1}: {error}") from None
+                    raise InputError(f"{self.place(position)}, round {number + 1}: {error}") from None
                 if (wider := len(options) - self.options.shape[2]) > 0:
                     self.options = np.pad(self.options, ((0, 0), (0, 0), (0, wider)), constant_values=-1)
                 self.options[position, number, : len(options)] = options
                 self._questions[at] = turn.question
-                self._answers[at] = -1 if turn.answer is None else turn.answer
-                self.targets[at] = -1 if turn.gt_index is None else turn.gt_index
+                self.truths[at] = -1 if turn.answer is None else turn.answer
+                if turn.gt_index is not None:
+                    self.targets[at], self.truths[at] = turn.gt_index, options[turn.gt_index]
 
     def __len__(self) -> int:
         return len(self.dialogs)
 
-    def __getitem__(self, position: int) -> DialogBatch:
-        return self.__getitems__([position])
-
     def __getitems__(self, positions: Sequence[int]) -> DialogBatch:
         index = np.asarray(positions)
-        dialogs = [self.dialogs[position] for position in index]
+        dialogs = [self.grounded[position] for position in index]
         rounds = index, slice(max(len(dialog.questions) for dialog in dialogs))
         questions = self._question_tokens[self._questions[rounds]]
-        turns = np.concatenate([questions, self.answer_tokens[self._answers[rounds]]], -1)[:, :-1]
+        turns = np.concatenate([questions, self.answer_tokens[self.truths[rounds]]], -1)[:, :-1]
         turns = np.take_along_axis(turns, np.argsort(turns == PAD, -1, kind="stable"), -1)
-        regions, region_mask, boxes = self._padded_regions(index)
+        region_mask, (regions, boxes, relations) = padded_regions(
+            self.regions, self.images[index], self.max_regions, ("values", "boxes", "relations")
+        )
+        assert regions is not None
         return DialogBatch(
             index=torch.from_numpy(index),
             questions=torch.from_numpy(questions).long(),
@@ -117,27 +117,9 @@ class VisDial(Dataset[DialogBatch]):
             boxes=boxes,
             options=torch.from_numpy(self.options[rounds]).long(),
             target=torch.from_numpy(self.targets[rounds]).long(),
-            graphs=self.graphs(dialogs, self.dialogs) if self.graphs else None,
+            graphs=self.graphs(dialogs, self.grounded) if self.graphs else None,
+            relations=relations,
         )
-
-    def _padded_regions(self, index: np.ndarray) -> tuple[Tensor, Tensor, Tensor | None]:
-        spans = [self.regions.rows(image) for image in self._images[index]]
-
-        def padded(column: np.ndarray) -> Tensor:
-            rows = [torch.tensor(column[span][: self.max_regions]) for span in spans]
-            return torch.nn.utils.rnn.pad_sequence(rows, batch_first=True).float()
-
-        values, boxes = padded(self.regions.values), self.regions.columns.get("boxes")
-        mask = torch.arange(values.shape[1]) < torch.tensor([span.stop - span.start for span in spans])[:, None]
-        return values, mask, None if boxes is None else padded(boxes)
-
-    def loader(self, batch_size: int, **options: Any) -> DataLoader[DialogBatch]:
-        """A `DataLoader` of `DialogBatch`. Options such as `shuffle` and `num_workers` go to it."""
-        return DataLoader(self, batch_size, collate_fn=_as_is, **options)
-
-
-def _as_is(batch: Any) -> Any:
-    return batch
 
 
 def _checked_options(turn: RoundRecord, answers: int) -> list[int]:

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from kg.common.tables import Table
-from loaders.vectors import find_vector
+from loaders.features.vectors import find_vector
 
 PAD, UNKNOWN = 0, 1
 _TOKEN = re.compile(r"n't\b|'\w+|\w+?(?=n't\b)|\w+|[^\w\s]")
@@ -45,6 +45,9 @@ class Vocabulary:
             numbers = [self._numbers.get(word, UNKNOWN) for word in tokenize(text)[:length]]
             row[: len(numbers)] = numbers
         return tokens
+
+    def decode(self, tokens: Sequence[int]) -> str:
+        return re.sub(r" (?=n't|'\w|[.,!?;:])", "", " ".join(self.words[token] for token in tokens if token != PAD))
 
     def vectors(self, table: Table) -> tuple[np.ndarray, np.ndarray]:
         """Which words the table holds, and their vectors."""

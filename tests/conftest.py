@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, Phase, settings
 
 import kg
 from kg.server.endpoint import Endpoint
@@ -13,7 +13,12 @@ from kg.server.jars import VERSION
 from kg.server.managed import ManagedServer
 
 settings.register_profile(
-    "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+    phases=set(Phase) - {Phase.explain},
 )
 settings.load_profile("seeded")
 
@@ -26,6 +31,7 @@ def _own_environment(tmp_path_factory):
             patch.delenv(name)
         patch.setenv("KG_HOME", str(tmp_path_factory.mktemp("home")))
         patch.setenv("PYSTOW_HOME", str(tmp_path_factory.mktemp("pykeen")))
+        patch.setenv("HF_HUB_OFFLINE", "1")
         patch.setenv("KG_JAVA_OPTIONS", "-XX:TieredStopAtLevel=1")
         patch.setenv("KG_PAGE_CACHE", "256m")
         yield
@@ -97,3 +103,43 @@ def public_data():
     if not folder.is_dir():
         pytest.skip("set KG_TEST_DATA to the folder of public data")
     return folder
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    """Tiny untrained models of the kinds that the hub has, each in a folder."""
+    import torch
+    import transformers as tf
+
+    folder = tmp_path_factory.mktemp("models")
+    torch.manual_seed(0)
+    small = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    resnet = tf.ResNetConfig(embedding_size=4, hidden_sizes=[4, 8], depths=[1, 1], out_features=["stage2"])
+    layers = {f"{part}_{name}": n for part in ("encoder", "decoder") for name, n in (("layers", 1), ("ffn_dim", 16))}
+    detr = tf.DetrConfig(
+        backbone_config=resnet, d_model=16, num_queries=40, id2label={0: "dog", 1: "park", 2: "cat"}, **layers
+    )
+    words = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "a", "is", "there", "dog", "cat", "##s", "yes", "no", "only"]
+    parts = {
+        "detector": (tf.DetrForObjectDetection(detr), tf.DetrImageProcessor()),
+        "resnet": (tf.ResNetModel(resnet), tf.ConvNextImageProcessor()),
+        "vit": (tf.ViTModel(tf.ViTConfig(image_size=32, patch_size=8, **small)), tf.ViTImageProcessor()),
+        "text": (
+            tf.BertModel(tf.BertConfig(vocab_size=len(words), **small)),
+            tf.BertTokenizer(vocab={word: n for n, word in enumerate(words)}),
+        ),
+    }
+    parts["detector"][0].class_labels_classifier.bias.data[0] = 3  # so that it is sure of something
+    for name, each in parts.items():
+        for part in each:
+            part.save_pretrained(folder / name)
+    return {name: str(folder / name) for name in parts}
+
+
+@pytest.fixture
+def store(tmp_path, monkeypatch):
+    """An empty feature store, for tests that need no graph."""
+    from loaders import FeatureStore
+
+    monkeypatch.setenv("KG_HOME", str(tmp_path / "home"))
+    return FeatureStore()

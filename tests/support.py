@@ -8,6 +8,7 @@ from contextlib import redirect_stderr, redirect_stdout
 from unittest import mock
 
 import numpy as np
+from PIL import Image
 
 from kg.cli.main import main
 from kg.embeddings.files import EmbeddingInfo
@@ -43,6 +44,7 @@ FACTS = [
     ("007", "IsA", "person", 1.0),
     ("/c/fr/chien", "Synonym", "dog", 1.0),
 ]
+QUESTIONS = "Is there a dog?", "What does the poodle have?"
 
 
 def dump_line(start, relation, end, weight=1.0, **details):
@@ -123,3 +125,32 @@ def kg_command(*arguments, fails=False):
 
 def kg_json(*arguments):
     return json.loads(kg_command(*arguments, "--json"))
+
+
+def write_questions(folder, count=12, name="vqa"):
+    """Two questions for each image of `write_visdial`, in VQA's two files."""
+    asked = [(10 * image + n, image, text) for image in range(1, count + 1) for n, text in enumerate(QUESTIONS)]
+    questions = [{"question_id": number, "image_id": image, "question": text} for number, image, text in asked]
+    annotations = [
+        {
+            "question_id": number,
+            "image_id": image,
+            "answer_type": "other" if number % 2 else "yes/no",
+            "answers": [{"answer": each} for each in (["bone"] * 8 + ["a cat"] * 2 if number % 2 else ["yes"] * 10)],
+        }
+        for number, image, _ in reversed(asked)
+    ]
+    for kind, content in (("questions", questions), ("annotations", annotations)):
+        (folder / f"{name}_{kind}.json").write_text(json.dumps({kind: content}))
+    return [folder / f"{name}_{kind}.json" for kind in ("questions", "annotations")]
+
+
+def write_photographs(folder, count=12):
+    """Coloured squares on grey, named as COCO's are."""
+    folder.mkdir(parents=True)
+    rng = np.random.default_rng(0)
+    for image in range(1, count + 1):
+        pixels, (top, left) = np.full((48, 48 + 16 * (image % 2), 3), 200, np.uint8), rng.integers(0, 28, 2)
+        pixels[top : top + 20, left : left + 20] = rng.integers(0, 256, 3)
+        Image.fromarray(pixels).save(folder / f"COCO_val2014_{image:012}.png")
+    return folder

@@ -27,7 +27,7 @@ def loaded(graph, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "python")], ids=lambda page: page.name)
 def test_python_examples_run_and_print(loaded, page, capsys):
-    names = {}
+    names = {"__name__": "__main__"}
     for code in blocks(page, "python"):
         exec(code, names)
         assert capsys.readouterr().out, code

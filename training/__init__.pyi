@@ -1,5 +1,7 @@
+from .chat import Chat as Chat
 from .demo.run import run_demo as run_demo
-from .dialog.evaluate import evaluate_dialog as evaluate_dialog
+from .dialog.run import evaluate_dialog as evaluate_dialog
+from .dialog.train import fine_tune_dialog as fine_tune_dialog
 from .dialog.train import train_dialog as train_dialog
 from .embed.data import triples_from_files as triples_from_files
 from .embed.data import triples_from_graph as triples_from_graph
@@ -7,5 +9,9 @@ from .embed.exchange import export_embedding as export_embedding
 from .embed.exchange import import_embedding as import_embedding
 from .embed.experiment import open_experiment as open_experiment
 from .embed.experiment import train_embedding as train_embedding
-from .embed.report import report_embeddings as report_embeddings
 from .embed.sweep import sweep_embedding as sweep_embedding
+from .gan.train import train_gan as train_gan
+from .opening import open_run as open_run
+from .report.embeddings import report_embeddings as report_embeddings
+from .report.main import write_report as write_report
+from .vqa.train import train_vqa as train_vqa

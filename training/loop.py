@@ -1,6 +1,5 @@
-"""The Lightning loop that every task trains in: progress, a log, and a checkpoint after each epoch."""
+"""The Lightning loop that every task trains in: progress, logs, and a checkpoint after each epoch."""
 
-import csv
 import logging
 import time
 import warnings
@@ -10,18 +9,42 @@ from typing import Any
 
 import lightning
 import torch
+from lightning.pytorch.callbacks import ModelCheckpoint
+from lightning.pytorch.loggers import TensorBoardLogger
+from lightning.pytorch.plugins import TorchCheckpointIO
 from lightning.pytorch.utilities.exceptions import SIGTERMException
-from torch.utils.data import DataLoader
 
+from kg.common.files import new_file
 from kg.common.progress import note, progress
 from kg.errors import KgError
-from training.runs import Run
+from loaders.batches import Batches
+from training.processes import SharedBatches, is_first, strategy
+from training.runs import Row, Run, RunInfo
+from training.settings import TrainSettings
+from training.task import Task
+
+_PRECISIONS: dict[str, Any] = {"full": "32-true", "bf16": "bf16-mixed", "fp16": "16-mixed"}
+
+
+class _WholeCheckpoints(TorchCheckpointIO):
+    """Lightning's own draft may lie on another file system, from where a kill leaves half a checkpoint."""
+
+    def save_checkpoint(self, checkpoint: dict[str, Any], path: Any, storage_options: Any = None) -> None:
+        with new_file(path) as draft, draft.open("wb") as file:
+            torch.save(checkpoint, file)
+
+
+def _quieten() -> None:
+    for name in ("pytorch", "pytorch.utilities.rank_zero", "fabric", "fabric.utilities.distributed"):
+        logging.getLogger(f"lightning.{name}").setLevel(logging.ERROR)
+    noise = "many workers|exists and is not empty|LeafSpec|logging interval|find_unused_parameters|in eval mode"
+    warnings.filterwarnings("ignore", f".*({noise}).*")
 
 
 class _Epochs(lightning.Callback):
-    def __init__(self, run: Run, seed: int, validate: Callable[[], dict[str, float]]) -> None:
-        self.run, self.seed, self.validate = run, seed, validate
-        self.rows: list[dict[str, float]] = []
+    def __init__(self, run: Run, settings: TrainSettings) -> None:
+        self.run, self.settings = run, settings
+        self.rows: list[Row] = []
         self.bar = ExitStack()
 
     def state_dict(self) -> dict[str, Any]:
@@ -30,57 +53,101 @@ class _Epochs(lightning.Callback):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
 
-    def on_train_epoch_start(self, trainer: lightning.Trainer, task: lightning.LightningModule) -> None:
-        torch.manual_seed(self.seed * 100_003 + trainer.current_epoch)  # so that a resumed epoch draws the same numbers
+    def setup(self, *_: Any, **__: Any) -> None:
+        _quieten()  # A spawned process starts with none of its parent's filters.
+
+    def on_train_start(self, trainer: lightning.Trainer, task: Any) -> None:
+        trainer.should_stop = bool(self.rows and task.stop_reason(self.rows))
+
+    def on_train_epoch_start(self, trainer: lightning.Trainer, task: Any) -> None:
+        # So that a resumed epoch draws the same numbers.
+        torch.manual_seed(self.settings.seed * 100_003 + trainer.current_epoch + trainer.global_rank * 1009)
         self.started = time.monotonic()
-        self.advance = self.bar.enter_context(
-            progress(f"epoch {trainer.current_epoch + 1}", trainer.num_training_batches)
-        )
+        if trainer.is_global_zero:
+            label = f"epoch {trainer.current_epoch + 1}"
+            self.advance = self.bar.enter_context(progress(label, trainer.num_training_batches))
 
-    def on_train_batch_end(self, *_: Any) -> None:
-        self.advance(1)
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        if trainer.is_global_zero:
+            self.advance(1)
 
-    def on_train_epoch_end(self, trainer: lightning.Trainer, task: lightning.LightningModule) -> None:
+    def on_train_epoch_end(self, trainer: lightning.Trainer, task: Any) -> None:
         self.bar.close()
-        row = {"epoch": trainer.current_epoch + 1, "loss": float(trainer.callback_metrics["loss"]), **self.validate()}
-        self.rows.append(row | {"seconds": time.monotonic() - self.started})
-        note(", ".join(f"{name} {value:.4g}" for name, value in self.rows[-1].items()))
-        with (self.run.folder / "metrics.csv").open("w", newline="") as file:
-            writer = csv.DictWriter(file, self.rows[0])
-            writer.writeheader()
-            writer.writerows(self.rows)
+        number, every = trainer.current_epoch + 1, self.settings.validate_every
+        row = {"epoch": number} | {k: float(v) for k, v in trainer.callback_metrics.items() if "/" not in k}
+        trainer.callback_metrics.clear()  # Or a loss of an earlier phase would be repeated.
+        if trainer.is_global_zero:
+            if number == trainer.max_epochs or (every and number % every == 0) or task.stop_reason([*self.rows, row]):
+                row |= task.measure(self.run)
+            row["seconds"] = time.monotonic() - self.started
+            note(", ".join(f"{name} {value:.4g}" for name, value in row.items()))
+            self.run.write_history([*self.rows, row])
+            for logger in trainer.loggers:
+                logger.log_metrics(row, trainer.fit_loop.total_batch_idx)
+        self.rows.append(trainer.strategy.broadcast(row))
+        trainer.should_stop = bool(task.stop_reason(self.rows))
 
 
-def fit(
-    task: lightning.LightningModule,
-    loader: DataLoader[Any],
-    run: Run,
-    epochs: int,
-    seed: int,
-    validate: Callable[[], dict[str, float]],
-) -> dict[str, float]:
-    """Train, going on from the run's checkpoint if it has one. Returns the last epoch's row of the log."""
-    logging.getLogger("lightning.pytorch").setLevel(logging.ERROR)
-    logging.getLogger("lightning.pytorch.utilities.rank_zero").setLevel(logging.ERROR)
-    log = _Epochs(run, seed, validate)
-    saver = lightning.pytorch.callbacks.ModelCheckpoint(
-        run.folder, run.checkpoint.stem, save_on_train_epoch_end=True, enable_version_counter=False
+def _fit(task: Task, data: Batches[Any], batches: SharedBatches, run: Run) -> None:
+    """Train, going on from the run's checkpoint if it has one. The run's history has a row for each epoch."""
+    settings, gpu = batches.settings, torch.cuda.is_available()
+    loader = data.loader(
+        batch_sampler=batches,
+        num_workers=settings.workers,
+        persistent_workers=settings.workers > 0,
+        generator=torch.Generator(),  # Or starting an epoch would draw from the numbers that the model draws from.
     )
-    trainer = lightning.Trainer(
-        max_epochs=epochs,
-        devices=1,
-        gradient_clip_val=5.0,
-        callbacks=[log, saver],
-        logger=False,
-        enable_progress_bar=False,
-        enable_model_summary=False,
-    )
-    if resume := run.checkpoint.exists():
+    log = _Epochs(run, settings)
+    saver = ModelCheckpoint(run.folder, run.checkpoint.stem, save_on_train_epoch_end=True, enable_version_counter=False)
+    if (resume := run.checkpoint.exists()) and is_first():
         note(f"resuming the training in {run.folder}")
     with warnings.catch_warnings(), log.bar:
-        warnings.filterwarnings("ignore", ".*(many workers|exists and is not empty|LeafSpec).*")
+        _quieten()
+        trainer = lightning.Trainer(
+            max_epochs=settings.epochs,
+            accelerator="cuda" if gpu else "cpu",
+            devices=settings.devices,
+            num_nodes=settings.nodes,
+            strategy=strategy(settings),
+            use_distributed_sampler=False,
+            precision=_PRECISIONS[settings.precision],
+            gradient_clip_val=task.clip,
+            callbacks=[log, saver],
+            plugins=[_WholeCheckpoints()],
+            logger=TensorBoardLogger(run.folder, "tensorboard", "", default_hp_metric=False),
+            enable_progress_bar=False,
+            enable_model_summary=False,
+        )
         try:
             trainer.fit(task, loader, ckpt_path=run.checkpoint if resume else None, weights_only=True)
         except SIGTERMException as error:  # It would end the process with status 0, as if the training were done.
             raise KgError("the training was stopped; repeat the command to resume it") from error
-    return log.rows[-1]
+
+
+def train_into(
+    run: Run,
+    info: RunInfo,
+    task: Task,
+    data: Batches[Any],
+    batches: SharedBatches,
+    keep: Callable[[], None] | None = None,
+) -> Row:
+    """Claim the run's folder, let `keep` copy what else belongs there, train, and return the last metrics.
+
+    Of the processes that torchrun or srun starts, only the first writes, and the others return no metrics.
+    """
+    if not is_first():
+        _fit(task, data, batches, run)
+        return {}
+    with run.training(info):
+        if keep:
+            keep()
+        if batches.settings.epochs:
+            _fit(task, data, batches, run)
+        else:
+            run.write_history([{"epoch": 0} | task.measure(run)])
+        if stopped := task.stop_reason(run.history()):
+            note(f"stopped early: {stopped}")
+        info.stopped = stopped
+        run.finish(info, task.model)
+    return info.metrics

@@ -1,30 +1,37 @@
-"""A run folder: `run.json`, the weights in `model.safetensors`, `metrics.csv`, and the concept vectors that it used."""
+"""A run folder: `run.json`, the weights in `model.safetensors`, the logs, and the concept vectors that it used."""
 
-from collections.abc import Iterator
+import csv
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
-import safetensors.torch
 from filelock import FileLock
-from torch import nn
 
-from kg.common.files import PathLike, new_file, read_manifest, require_empty, write_json
+from kg.common.files import PathLike, new_file, read_json, read_manifest, require_empty, write_json
 from kg.common.tables import Table
 from kg.errors import InputError
 from kg.subgraphs.options import Pin
+from training.settings import MACHINE_SETTINGS
 
-FORMAT = 1
+if TYPE_CHECKING:
+    from torch import nn
+
+FORMAT = 2  # Format 1 has fewer fields, whose defaults are right for it.
+Row = dict[str, float]
 
 
 class TablePin(msgspec.Struct, frozen=True):
     name: str
     id: str
+    extractor: str | None = None
+    encoder: dict[str, Any] | None = None
+    labelled: bool = False
 
     @classmethod
     def of(cls, name: str, table: Table) -> "TablePin":
-        return cls(name, table.info.id)
+        return cls(name, table.info.id, table.info.extractor, table.info.encoder, bool(table.info.labels))
 
 
 class RunInfo(msgspec.Struct, kw_only=True):
@@ -32,14 +39,59 @@ class RunInfo(msgspec.Struct, kw_only=True):
     task: str
     settings: dict[str, Any]
     architecture: dict[str, Any]
-    files: dict[str, str]  # the training and validation data
-    regions: TablePin
-    words: list[TablePin]
-    concepts: TablePin | None
-    pin: Pin | None  # of the subgraphs
-    bundle: str | None
-    metrics: dict[str, float] = {}
+    files: dict[str, str | list[str]]  # the training and validation data
+    regions: TablePin | None = None
+    words: list[TablePin] = []
+    concepts: TablePin | None = None
+    pin: Pin | None = None  # of the subgraphs
+    bundle: str | None = None
+    metrics: Row = {}
+    stopped: str | None = None  # why it ended before its last epoch
     vocabulary: list[str]
+    answers: dict[str, int] = {}  # those that it chooses among for a new question, with their counts in training
+
+    def paths(self, split: str) -> list[str]:
+        return [found] if isinstance(found := self.files[split], str) else found
+
+
+class Region(msgspec.Struct):
+    number: int  # from 1, in the table's order
+    weight: float
+    box: list[float] | None  # corners in [0, 1]
+    label: str
+
+    def name(self) -> str:
+        return self.label or f"region {self.number}"
+
+
+class Fact(msgspec.Struct):
+    start: str
+    relation: str
+    end: str
+    weight: float  # the attention on the seed that it leads to
+
+
+class Answer(msgspec.Struct, kw_only=True):
+    """An answer, and what the model attended to for it, the most first."""
+
+    question: str
+    answer: str
+    regions: list[Region]
+    turns: list[tuple[str, float]] = []
+    facts: list[Fact] = []
+    image_id: str | None = None
+    truth: str | None = None
+
+
+class Results(msgspec.Struct):
+    """A score for each validation item, so that runs can be compared item by item."""
+
+    data: str  # a hash of the items and their truths
+    image: list[str]
+    score: list[float]
+    groups: dict[str, list[str]]  # ways to divide the items, such as by question type
+    examples: list[Answer]
+    relations: dict[str, dict[str, int]] = {}  # by split, the messages of each relation in the subgraphs
 
 
 class Run:
@@ -48,16 +100,38 @@ class Run:
         self.weights = self.folder / "model.safetensors"
         self.checkpoint = self.folder / "unfinished.ckpt"
         self.concepts = self.folder / "concepts"
+        self.tokenizer = self.folder / "tokenizer"
+        self.results = self.folder / "results.json"
 
-    def read(self) -> RunInfo:
-        return read_manifest(self.folder / "run.json", RunInfo, FORMAT)
+    def read(self, task: str | None = None) -> RunInfo:
+        info = read_manifest(self.folder / "run.json", RunInfo, FORMAT)
+        if task not in (None, info.task):
+            raise InputError(f"{self.folder} is a {info.task} run, and a {task} run is needed here")
+        return info
 
     def write(self, info: RunInfo) -> None:
         write_json(self.folder / "run.json", info)
 
+    def history(self) -> list[Row]:
+        with (self.folder / "metrics.csv").open(newline="") as file:
+            return [{name: float(value) for name, value in row.items() if value} for row in csv.DictReader(file)]
+
+    def write_history(self, rows: Sequence[Row]) -> None:
+        with new_file(self.folder / "metrics.csv") as draft, draft.open("w", newline="") as file:
+            writer = csv.DictWriter(file, dict.fromkeys(name for row in reversed(rows) for name in row))
+            writer.writeheader()
+            writer.writerows(rows)
+
+    def read_results(self) -> Results | None:
+        return read_json(self.results, Results) if self.results.exists() else None
+
+    def write_results(self, results: Results) -> None:
+        with new_file(self.results) as draft:
+            draft.write_bytes(msgspec.json.encode(results))
+
     def check_usable(self) -> None:
         """A training may start in an empty folder, or go on in one whose training did not finish."""
-        if self.weights.exists() or not (self.folder / "run.json").exists():
+        if self.weights.exists() or not any((self.folder / name).exists() for name in ("run.json", ".lock")):
             require_empty(self.folder)
 
     @contextmanager
@@ -78,22 +152,48 @@ class Run:
     def _begin(self, info: RunInfo) -> None:
         if self.weights.exists():  # Another training has finished here since this one was started.
             require_empty(self.folder)
-        if self.checkpoint.exists() and msgspec.json.encode(self.read()) != msgspec.json.encode(info):
-            raise InputError(
-                f"{self.folder} holds an unfinished training with other settings, data or graph; "
-                "repeat its command to resume it, or name another folder"
-            )
+        if self.checkpoint.exists():
+            stored = msgspec.json.decode((self.folder / "run.json").read_bytes())
+            if changed := _differences(stored, msgspec.json.decode(msgspec.json.encode(info))):
+                raise InputError(
+                    f"{self.folder} holds an unfinished training with other settings, data or graph "
+                    f"({', '.join(changed[:6])}); repeat its command to resume it, or name another folder"
+                )
+        info.format = FORMAT
         self.write(info)
 
-    def save_weights(self, model: nn.Module) -> None:
+    def finish(self, info: RunInfo, model: "nn.Module") -> None:
+        """The weights come last, since they mark the run as whole."""
+        import safetensors.torch
+
+        last = self.history()[-1]
+        info.metrics = {k: v for k, v in last.items() if k not in ("epoch", "seconds") and not k.endswith("loss")}
+        self.write(info)
         with new_file(self.weights) as draft:
-            safetensors.torch.save_file(model.state_dict(), draft)
+            weights = {name: each.contiguous().clone() for name, each in model.state_dict().items()}
+            draft.write_bytes(safetensors.torch.save(weights))
         self.checkpoint.unlink(missing_ok=True)
 
-    def load_weights(self, model: nn.Module) -> None:
+    def require_finished(self) -> None:
         if not self.weights.exists():
             raise InputError(f"the training in {self.folder} did not finish; repeat its command to resume it")
+
+    def load_weights(self, model: "nn.Module") -> None:
+        import safetensors.torch
+
+        self.require_finished()
         try:
             model.load_state_dict(safetensors.torch.load_file(self.weights))
         except (safetensors.SafetensorError, RuntimeError) as error:
-            raise InputError(f"{self.weights} is damaged: {error}") from error
+            raise InputError(f"{self.weights} is damaged, or is for another model: {error}") from error
+
+
+def _differences(stored: dict[str, Any], wanted: dict[str, Any]) -> list[str]:
+    """Where two descriptions of a training differ. Fields that an earlier format lacks do not count."""
+    changed = []
+    for name in [name for name in stored if name not in ("format", "metrics", "stopped", *MACHINE_SETTINGS)]:
+        if name != "answers" and isinstance(stored[name], dict) and isinstance(wanted.get(name), dict):
+            changed += _differences(stored[name], wanted[name])
+        elif stored[name] != wanted.get(name):
+            changed.append(name)
+    return changed

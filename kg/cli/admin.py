@@ -64,6 +64,7 @@ def serve(
     vectors: Annotated[
         str | None, option("The table or embedding behind /related. Default: the active embedding.")
     ] = None,
+    run: Annotated[list[Path] | None, option("A trained run to chat with. Repeat it for more.")] = None,
     allow_origin: Annotated[
         list[str] | None, option("A site whose pages may use the API, such as http://localhost:3000.")
     ] = None,
@@ -77,4 +78,4 @@ def serve(
         show({"url": url}, json)
         sys.stdout.flush()
 
-    serve(graph, host=host, port=port, vectors=vectors, origins=allow_origin or (), on_ready=announce)
+    serve(graph, host=host, port=port, vectors=vectors, runs=run or (), origins=allow_origin or (), on_ready=announce)

@@ -39,7 +39,7 @@ class _Commands(TyperGroup):
             command: Any = typer.main.get_group(target)
         else:
             single = typer.Typer(add_completion=False)
-            single.command()(target)
+            single.command(cls=getattr(target, "cls", None))(target)
             command = typer.main.get_command(single)
         command.name = name
         return command
@@ -50,7 +50,7 @@ app = typer.Typer(cls=_Commands, no_args_is_help=True, add_completion=False, pre
 
 @app.callback()
 def _root() -> None:
-    """Commonsense knowledge as a service: ConceptNet in Neo4j, embeddings, subgraphs and Visual Dialog."""
+    """Commonsense knowledge as a service: ConceptNet in Neo4j, embeddings, subgraphs, Visual Dialog and VQA."""
 
 
 def main() -> None:

@@ -10,6 +10,7 @@ from kg.common.files import home_folder
 from kg.dialogs import Dialog, read_dialogs
 from kg.errors import InputError
 from kg.query.results import plain
+from kg.questions import read_texts
 from kg.subgraphs.cache import Cache
 
 if TYPE_CHECKING:
@@ -87,12 +88,22 @@ def show_round(each: "Round") -> None:
 
 
 cache = group("Fill, look at, empty or move the subgraph cache.")
+Labels = Annotated[str | None, option("A table of regions whose labels are seeds too, as with label_seeds=true.")]
+
+
+def _dialogs(paths: list[Path] | None, labels: str | None) -> list[Dialog]:
+    from kg.common.catalog import Catalog
+    from kg.subgraphs.labels import with_labels
+
+    dialogs = [dialog for path in paths or () for dialog in read_texts(path)]
+    return with_labels(dialogs, Catalog().open(labels, "regions")) if labels else dialogs
 
 
 @cache.command()
 def warm(
     ctx: typer.Context,
     dialogs: list[Path],
+    labels: Labels = None,
     max_nodes: MaxNodes = None,
     max_edges: MaxEdges = None,
     threshold: Threshold = None,
@@ -102,8 +113,8 @@ def warm(
     language: Language = None,
     json: Json = False,
 ) -> None:
-    """Build the subgraphs of VisDial files ahead of time. Training does not need this."""
-    texts = [dialog for path in dialogs for dialog in read_dialogs(path)]
+    """Build the subgraphs of VisDial or VQA files ahead of time. Training does not need this."""
+    texts = _dialogs(dialogs, labels)
     show(connect().pin(**subgraph_options(ctx)).warm(texts), json)
 
 
@@ -124,7 +135,10 @@ def clear(json: Json = False) -> None:
 def export(
     ctx: typer.Context,
     folder: Annotated[Path, typer.Argument(help="The bundle to write.")],
-    dialogs: Annotated[list[Path] | None, typer.Argument(help="VisDial files. None: all that is cached.")] = None,
+    dialogs: Annotated[
+        list[Path] | None, typer.Argument(help="Dialogs or questions. None: all that is cached.")
+    ] = None,
+    labels: Labels = None,
     max_nodes: MaxNodes = None,
     max_edges: MaxEdges = None,
     threshold: Threshold = None,
@@ -134,10 +148,10 @@ def export(
     language: Language = None,
     json: Json = False,
 ) -> None:
-    """Write a bundle, from which `kg train dialog --bundle` runs with no Neo4j."""
+    """Write a bundle, from which `kg train --bundle` runs with no Neo4j."""
     from kg.subgraphs.bundle import export_bundle
 
-    texts = [dialog for path in dialogs or () for dialog in read_dialogs(path)]
+    texts = _dialogs(dialogs, labels)
     show(export_bundle(connect().pin(**subgraph_options(ctx)), folder, texts), json)
 
 

@@ -35,4 +35,4 @@ class Catalog:
 
     def describe(self, name: str) -> dict[str, Any]:
         info = self.open(name).info
-        return {"name": name, "kind": info.kind, "count": info.count, "dim": info.dim, "source": info.source}
+        return {"name": name} | {key: getattr(info, key) for key in ("kind", "count", "dim", "source", "extractor")}

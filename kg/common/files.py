@@ -7,7 +7,7 @@ import shutil
 import uuid
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import IO, Any, TypeVar
@@ -19,7 +19,14 @@ from kg.common.progress import progress
 from kg.errors import InputError
 
 PathLike = str | os.PathLike[str]
+Files = PathLike | Sequence[PathLike]
 T = TypeVar("T")
+
+
+def listed(files: Files) -> list[Path]:
+    if not (paths := [Path(file) for file in ([files] if isinstance(files, str | os.PathLike) else files)]):
+        raise InputError("no file is given")
+    return paths
 
 
 def home_folder(home: PathLike | None = None) -> Path:
@@ -73,6 +80,11 @@ def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
         for number, line in enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1):
             if not line.isspace():
                 yield number, line.rstrip("\n")
+
+
+def holds_json(path: PathLike) -> bool:
+    with open_input(path) as file:
+        return file.read(200).removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
 
 
 def read_json(path: PathLike, kind: type[T]) -> T:

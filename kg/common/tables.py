@@ -35,6 +35,9 @@ class TableInfo(msgspec.Struct):
     dim: int
     source: str
     columns: dict[str, Column]
+    extractor: str | None = None  # tables with the same one hold features of the same space
+    encoder: dict[str, Any] | None = None  # how to make the features of another photograph, if we made these
+    labels: list[str] = []  # the names of the numbers in the column `labels`
 
 
 class Table:
@@ -92,6 +95,14 @@ class Table:
         ends = self.columns["ends"]
         return slice(ends[position - 1] if position else 0, ends[position])
 
+    def labels(self, position: int) -> list[str]:
+        """The name of each of an image's regions; empty where the detector was unsure."""
+        if not (names := self.info.labels):
+            raise InputError(
+                f"the table {self.path.name!r} has no named labels; use a detector, or import it with --labels"
+            )
+        return [names[n] if n >= 0 else "" for n in self.columns["labels"][self.rows(position)].tolist()]
+
     def copy_to(self, path: Path) -> "Table":
         with new_folder(path) as draft:
             shutil.copytree(self.path, draft, dirs_exist_ok=True)
@@ -107,6 +118,7 @@ class TableWriter:
         self.columns: dict[str, Column] = {}
         self.keys: list[str] = []
         self.hash = xxhash.xxh3_64()
+        self.details: dict[str, Any] = {}  # the optional fields of `TableInfo`
 
     def append(self, keys: Sequence[str], **arrays: np.ndarray) -> None:
         self.keys += keys
@@ -137,7 +149,8 @@ def write_table(path: Path, kind: str, source: str) -> Iterator[TableWriter]:
         (draft / "keys.json").write_bytes(keys)
         writer.hash.update(keys)
         dim = writer.columns["values"].shape[1]
-        info = TableInfo(FORMAT, writer.hash.hexdigest(), kind, len(writer.keys), dim, source, writer.columns)
+        content = writer.hash.hexdigest()
+        info = TableInfo(FORMAT, content, kind, len(writer.keys), dim, source, writer.columns, **writer.details)
         write_json(draft / "table.json", info)
 
 

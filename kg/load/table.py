@@ -1,17 +1,15 @@
 """Reads a user's table of triples, as people and spreadsheets save one."""
 
-import csv
 import math
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from pathlib import Path
 
 import polars as pl
 
-from kg.common.files import read_lines
 from kg.common.progress import note
+from kg.common.rows import Row, read_rows
 from kg.errors import InputError
 from kg.relations import spelling
 
@@ -23,17 +21,12 @@ _NAMES = {
     "weight": ("weight", "score", "confidence", "strength", "w"),
 }
 _SCHEMA = {"start": pl.String, "relation": pl.String, "end": pl.String, "weight": pl.Float64, "line": pl.Int64}
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 _NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?")
-
-Row = tuple[int, list[str]]
 
 
 def read_table(path: Path) -> pl.DataFrame:
     """`start`, `relation`, `end`, `weight` and `line`. Cells stay text, and any bad row stops the reading."""
-    lines = read_lines(path)
-    first = list(islice(lines, 100))
-    rows = _rows(path, chain(first, lines), _separator([line for _, line in first]))
+    rows = read_rows(path, least=3)
     top = list(islice(rows, 100))
     titles, columns, width = _layout(path, top)
     for number, _ in top[:titles]:
@@ -42,33 +35,6 @@ def read_table(path: Path) -> pl.DataFrame:
     if not parsed:
         raise InputError(f"{path} holds no triples")
     return pl.DataFrame(parsed, _SCHEMA, orient="row")
-
-
-def _separator(lines: list[str]) -> str:
-    """The one that splits most lines into three or more cells; a space only if no other splits any."""
-    plain = [_QUOTED.sub("x", line) for line in lines]
-    votes = {separator: sum(line.count(separator) >= 2 for line in plain) for separator in "\t;|,"}
-    best = max(votes, key=votes.__getitem__)
-    marked = sum(any(separator in line for separator in votes) for line in plain)
-    return best if votes[best] or marked > len(lines) / 2 else " "
-
-
-def _rows(path: Path, lines: Iterable[tuple[int, str]], separator: str) -> Iterator[Row]:
-    for number, line in lines:
-        if '"' not in line:
-            cells = line.split(None if separator == " " else separator)
-        elif separator == "\t":  # Tab-separated files are mostly written without quoting, so a stray quote is text.
-            cells = [cell[1:-1].replace('""', '"') if _QUOTED.fullmatch(cell) else cell for cell in line.split("\t")]
-        else:
-            try:
-                cells = next(csv.reader([line.strip()], delimiter=separator, skipinitialspace=True, strict=True))
-            except csv.Error as error:
-                raise InputError(f"{path}, line {number}: bad quoting ({error}); a triple takes one line") from error
-        cells = [cell.strip() for cell in cells]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield number, cells
 
 
 def _layout(path: Path, top: list[Row]) -> tuple[int, list[int | None], int]:

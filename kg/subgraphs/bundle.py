@@ -43,6 +43,11 @@ class Offline:
     def vectors(self) -> Table:
         return Table(self._vectors)
 
+    def relation_vectors(self) -> Table:
+        if not (path := self._vectors.with_name("relations")).exists():
+            raise InputError(f"{self._name} holds no relation vectors; export it again")
+        return Table(path)
+
 
 def open_bundle(folder: PathLike) -> Subgraphs:
     folder = Path(folder).resolve()
@@ -75,6 +80,7 @@ def export_bundle(subgraphs: Subgraphs, folder: PathLike, dialogs: Sequence[Dial
     with new_folder(folder) as draft:
         copied = _copy(subgraphs, keys, Cache(draft))
         subgraphs.vectors().copy_to(draft / "vectors")
+        subgraphs.relation_vectors().copy_to(draft / "relations")
         write_json(draft / "bundle.json", Manifest(FORMAT, subgraphs.pin))
     return copied | {"built": built}
 

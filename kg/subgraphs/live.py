@@ -10,8 +10,9 @@ import numpy as np
 from kg.common.tables import Table
 from kg.dialogs import Dialog
 from kg.embeddings import deploy
+from kg.embeddings.files import Embedding
 from kg.errors import GraphChanged
-from kg.relations import choose_merged, merged_as
+from kg.relations import choose_merged, types_behind
 from kg.state import State
 from kg.subgraphs.cache import Cache
 from kg.subgraphs.cut import cut
@@ -36,8 +37,7 @@ def live_source(graph: "Graph", given: Mapping[str, Any]) -> "LiveSource":
     threshold = scoring.threshold if options.threshold is None else options.threshold
     options = msgspec.structs.replace(options, relations=relations, embedding=scoring.embedding, threshold=threshold)
     pinned = Pin(state.fingerprint, facts.revision, grounder_id(), options, facts.concepts, facts.relations)
-    types = [kind for kind in facts.counts if (name := merged_as(kind)) and name[0] in relations]
-    return LiveSource(graph, pinned, types)
+    return LiveSource(graph, pinned, types_behind(relations, facts.counts))
 
 
 def round_seeds(utterances: Iterable[Sequence[Mention]], max_nodes: int) -> list[list[str]]:
@@ -95,9 +95,15 @@ class LiveSource:
         self._check_unchanged()
         return {row[0]: row[1] for row in rows}
 
-    def vectors(self) -> Table:
+    def _embedding(self) -> Embedding:
         assert self.pin.options.embedding is not None
-        return deploy.obtain(self.graph, self.pin.options.embedding).entities
+        return deploy.obtain(self.graph, self.pin.options.embedding)
+
+    def vectors(self) -> Table:
+        return self._embedding().entities
+
+    def relation_vectors(self) -> Table:
+        return self._embedding().relations
 
 
 def _uris_used(around: Neighbourhood, entries: Sequence[Entry]) -> dict[int, str]:

@@ -31,6 +31,8 @@ class Source(Protocol):
 
     def vectors(self) -> Table: ...
 
+    def relation_vectors(self) -> Table: ...
+
 
 def chunks(dialogs: Sequence[Dialog]) -> Iterator[Sequence[Dialog]]:
     return (dialogs[start : start + BUILD_AT_ONCE] for start in range(0, len(dialogs), BUILD_AT_ONCE))
@@ -50,6 +52,10 @@ class Subgraphs:
     def vectors(self) -> Table:
         """The pinned embedding's concept vectors."""
         return self._source.vectors()
+
+    def relation_vectors(self) -> Table:
+        """The pinned embedding's relation vectors, by merged name."""
+        return self._source.relation_vectors()
 
     def missing(self, dialogs: Sequence[Dialog], *, verify: bool = True) -> Iterator[tuple[str, Dialog]]:
         """The dialogs that are not cached, with their keys. With `verify`, a damaged entry counts as none."""

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from kg.graph import Graph
 
 _STATIC = Path(__file__).with_name("static")
-_SCRIPTS = "vendor/cytoscape.min.js", "common.js", "picture.js", "concepts.js", "dialog.js", "main.js"
+_SCRIPTS = "vendor/cytoscape.min.js", "common.js", "picture.js", "concepts.js", "dialog.js", "chat.js", "main.js"
 
 
 def page(saved: dict[str, Any] | None = None) -> str:

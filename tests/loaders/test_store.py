@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from kg.errors import InputError
 from loaders import FeatureStore
-from loaders.vectors import find_vector
+from loaders.features.vectors import find_vector
 from tests.support import kg_json, region_line
 
 BOX = [[20, 10, 100, 50]]

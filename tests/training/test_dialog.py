@@ -42,6 +42,7 @@ def test_sampled_options_estimate_the_full_softmax():
     assert torch.equal(answers[rows][options >= 0], options[options >= 0])
     assert shift.exp().tolist() == [[[1, 1, 1, 0], [1, 1, 1, 1]]]
     draws = [sample_options(options, target, 0.3) for _ in range(3000)]
+    assert all(torch.equal(rows >= 0, shift.isfinite()) for _, rows, shift in draws)
     assert all(
         torch.equal(answers[rows][shift.isfinite()], options[shift.isfinite()]) for answers, rows, shift in draws
     )

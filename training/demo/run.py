@@ -10,10 +10,10 @@ from filelock import FileLock
 from kg.common.files import PathLike, home_folder, require_empty
 from kg.common.progress import note
 from kg.graph import Graph
-from loaders.store import FeatureStore
+from loaders.features.store import FeatureStore
 from training.demo.scenes import write_demo_data
-from training.dialog.evaluate import open_dialog_run
-from training.dialog.task import score_options
+from training.dialog.evaluate import score_options
+from training.dialog.run import DialogRun
 from training.dialog.train import train_dialog
 from training.embed.data import triples_from_graph
 from training.embed.experiment import train_embedding
@@ -63,8 +63,9 @@ def _run(graph: Graph) -> dict[str, Any]:
             model=name,
             **SETTINGS,
         )
-        model, dialogs = open_dialog_run(runs / name, graph=graph)
-        best = score_options(model, dialogs).argmax(-1)
+        run = DialogRun(runs / name, graph=graph)
+        dialogs = run.data()
+        best = score_options(run.model, dialogs).argmax(-1)
         right = best == dialogs.targets
         models[name] = metrics | {
             "r@1 on colours": float(right[:, :2].mean()),

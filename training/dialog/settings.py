@@ -4,51 +4,58 @@ from typing import Literal
 
 import msgspec
 
-from training.settings import Count, Natural, NonNegative, Positive, Share
+from training.settings import Count, NonNegative, Positive, Share, SupervisedSettings
 
 
-class DialogSettings(msgspec.Struct, frozen=True):
+class DialogSettings(SupervisedSettings, frozen=True, kw_only=True):
     """The defaults are the thesis's (its section 7.1)."""
 
     model: str = "kbgn-gcn"
-    decoder: Literal["disc"] = "disc"
-    width: Count = 512
-    word_width: Count = 300  # where no word table gives it
+    decoder: Literal["disc", "gen"] = "disc"
     layers: Count = 2
-    dropout: Share = 0.5
-    knowledge_dropout: Share = 0.1
     word_dropout: Share = 0.0  # of the history
     residual: bool = True
-    gnn_relations: str = "relatedto"  # the subgraph's relations that the GNN sees: all, common or a list
-    max_regions: Count = 36
+    gnn_relations: str = "thesis"
     option_share: Positive = 1.0  # see `sample_options`
-    epochs: Count = 16
-    batch_size: Count = 4
-    learning_rate: Positive = 1e-3
+    steps: Count = 1  # of reasoning
+    echo: bool = False
+    text_encoder: str | None = None  # takes the place of the words and the LSTMs
+    tune_text: bool = False
     warmup_epochs: NonNegative = 2.0
-    warmup_factor: Positive = 0.2
-    final_factor: NonNegative = 0.34  # the share of the learning rate at which the cosine ends
-    weight_decay: NonNegative = 0.0
-    seed: Natural = 0
-    workers: Natural = 0
+    final_factor: NonNegative = 0.34
+
+    def gnn_name(self) -> str | None:
+        family, _, name = self.model.partition("-")
+        return name if family == "kbgn" and name not in ("", "numberbatch") else None
+
+    def resolved(self) -> "DialogSettings":
+        """The thesis shows GNNs that tell relations apart its 11 common ones, and the others only `relatedto`."""
+        if self.gnn_relations != "thesis":
+            return self
+        typed = self.gnn_name() in ("rgcn", "transe")
+        return msgspec.structs.replace(self, gnn_relations="common" if typed else "relatedto")
 
 
+_SMALL = DialogSettings(
+    width=96,
+    word_width=96,
+    layers=1,
+    dropout=0.05,
+    knowledge_dropout=0.0,
+    gnn_relations="all",
+    heads=2,
+    max_regions=12,
+    option_share=0.07,
+    epochs=3,
+    batch_size=32,
+    learning_rate=6e-3,
+    warmup_epochs=0.3,
+    warmup_factor=0.05,
+    final_factor=0.0,
+    weight_decay=0.1,
+)
 PRESETS = {
     "thesis": DialogSettings(),
-    "small": DialogSettings(
-        width=128,
-        word_width=128,
-        layers=1,
-        dropout=0.1,
-        gnn_relations="all",
-        max_regions=12,
-        option_share=0.1,
-        epochs=5,
-        batch_size=32,
-        learning_rate=4e-3,
-        warmup_epochs=0.5,
-        warmup_factor=0.05,
-        final_factor=0.0,
-        weight_decay=0.1,
-    ),
+    "small": _SMALL,
+    "best": msgspec.structs.replace(_SMALL, echo=True),
 }

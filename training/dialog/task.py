@@ -1,19 +1,20 @@
-"""The Lightning task of ranking answer options."""
+"""The Lightning task of Visual Dialog."""
 
 import math
-from typing import Any
 
-import lightning
-import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from encoders.dialog import DialogModel
-from kg.common.progress import progress
-from kg.errors import KgError
+from encoders.dialog.model import DialogModel
+from loaders.dense import Relevances
 from loaders.visdial import DialogBatch, VisDial
+from training.dialog.evaluate import examples, results_of, score_options, summarise
 from training.dialog.settings import DialogSettings
+from training.runs import Results, Row
+from training.task import SupervisedTask
+
+TEXT_RATE = 0.02  # of the learning rate, for a pretrained text encoder that is tuned
 
 
 def sample_options(options: Tensor, target: Tensor, share: float) -> tuple[Tensor, Tensor, Tensor]:
@@ -21,7 +22,7 @@ def sample_options(options: Tensor, target: Tensor, share: float) -> tuple[Tenso
 
     An answer that is an option n times in the batch is drawn with probability p = min(1, n * share). A round
     ranks its true answer among its drawn options, each score less log p, which leaves the optimum that of the full
-    softmax. With `share` 1 it is the full softmax. Returns the answers, each option's row among them, and the
+    softmax. With `share` 1 it is the full softmax. Returns the answers, each option's row among them or -1, and the
     amount to add to each option's score.
     """
     answers, row, counts = options.unique(return_inverse=True, return_counts=True)
@@ -30,67 +31,74 @@ def sample_options(options: Tensor, target: Tensor, share: float) -> tuple[Tenso
     ranked = drawn[row].scatter(-1, target.clamp_min(0)[..., None], True)
     needed = torch.zeros_like(drawn).index_fill(0, row[ranked], True)
     shift = torch.where(ranked, -chance.log()[row], -math.inf)
-    return answers[needed], (needed.cumsum(0) - 1).clamp_min(0)[row], shift
+    return answers[needed], (needed.cumsum(0) - 1)[row].where(ranked, -1), shift
 
 
-class DialogTask(lightning.LightningModule):
+class DialogTask(SupervisedTask):
+    """With `relevances`, it learns to rank the annotated rounds as they do. `dense` are those of `validation`."""
+
+    model: DialogModel
+    settings: DialogSettings
+    validation: VisDial
     answer_tokens: Tensor
+    truths: Tensor
 
-    def __init__(self, model: DialogModel, settings: DialogSettings, data: VisDial) -> None:
-        super().__init__()
-        self.model, self.settings = model, settings
+    def __init__(
+        self,
+        model: DialogModel,
+        settings: DialogSettings,
+        data: VisDial,
+        validation: VisDial,
+        dense: Relevances | None = None,
+        relevances: Relevances | None = None,
+    ) -> None:
+        super().__init__(model, settings, data, validation)
+        self.dense, self.relevances = dense, relevances
         self.register_buffer("answer_tokens", torch.from_numpy(data.answer_tokens), persistent=False)
+        self.register_buffer("truths", torch.from_numpy(data.truths), persistent=False)
 
-    def loss(self, batch: DialogBatch) -> Tensor:
+    def _scores(self, batch: DialogBatch, answers: Tensor, options: Tensor) -> Tensor:
+        tokens = self.answer_tokens[answers].long()
+        return self.model.score(batch, self.model(batch)[0], tokens, self.model.prepare(tokens), options).float()
+
+    def loss(self, batch: DialogBatch) -> tuple[Tensor, Tensor]:
+        if self.relevances:
+            return self._dense_loss(batch, self.relevances)
+        if self.settings.decoder == "gen":
+            truths = self.truths[batch.index, : batch.round_mask.shape[1], None].long()
+            answers, rows = truths.unique(return_inverse=True)
+            known = truths >= 0
+            words = (self.answer_tokens[truths[known]] > 0).sum() + known.sum()  # Each answer also has an end.
+            return -self._scores(batch, answers, rows.where(known, -1))[known].sum(), words
         answers, options, shift = sample_options(batch.options, batch.target, self.settings.option_share)
-        states = self.model.answers(self.answer_tokens[answers].long())
-        scores = self.model.decoder(self.model(batch), states, options) + shift
+        scores = self._scores(batch, answers, options) + shift
         total = F.cross_entropy(scores.flatten(0, 1), batch.target.flatten(), ignore_index=-1, reduction="sum")
-        return total / (batch.target >= 0).sum().clamp_min(1)
+        return total, (batch.target >= 0).sum()
 
-    def training_step(self, batch: DialogBatch, step: int) -> Tensor:
-        loss = self.loss(batch)
-        if not loss.isfinite():
-            raise KgError(f"the loss diverged in epoch {self.current_epoch + 1}; lower learning_rate")
-        self.log("loss", loss, on_step=False, on_epoch=True, batch_size=len(batch.index))
-        return loss
+    def _dense_loss(self, batch: DialogBatch, relevances: Relevances) -> tuple[Tensor, Tensor]:
+        wanted = torch.zeros(batch.options.shape)
+        for row, position in enumerate(batch.index.tolist()):
+            for number in range(wanted.shape[1]):
+                if (each := relevances.get((position, number))) is not None:
+                    wanted[row, number, : len(each)] = torch.from_numpy(each / each.sum())
+        wanted = wanted.to(batch.options.device)
+        annotated = wanted.any(-1)
+        options = batch.options.where(annotated[..., None], -1)
+        answers, rows = options.unique(return_inverse=True)
+        chances = self._scores(batch, answers, rows.where(options >= 0, -1))[annotated].log_softmax(-1)
+        return -(wanted[annotated] * chances.where(wanted[annotated] > 0, 0)).sum(), annotated.sum()
 
     def optimizer(self) -> torch.optim.Optimizer:
-        settings = self.settings
-        return torch.optim.AdamW(
-            self.parameters(), settings.learning_rate, weight_decay=settings.weight_decay, fused=True
-        )
+        settings, rate = self.settings, self.settings.learning_rate
+        text = set(self.model.words.parameters()) if settings.text_encoder else set()
+        tuned = [each for each in self.parameters() if each.requires_grad]
+        groups = [
+            {"params": [each for each in tuned if each not in text]},
+            {"params": [each for each in tuned if each in text], "lr": rate * TEXT_RATE},
+        ]
+        return self.adamw([each for each in groups if each["params"]])
 
-    def configure_optimizers(self) -> Any:
-        settings, steps = self.settings, self.trainer.estimated_stepping_batches
-        warmup = steps * min(settings.warmup_epochs / settings.epochs, 0.5)
-
-        def factor(step: int) -> float:
-            if step < warmup:
-                return settings.warmup_factor + (1 - settings.warmup_factor) * step / warmup
-            cosine = (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-            return settings.final_factor + (1 - settings.final_factor) * cosine
-
-        optimizer = self.optimizer()
-        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, factor)
-        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
-
-
-@torch.no_grad()
-def score_options(model: DialogModel, data: VisDial, batch_size: int = 32) -> np.ndarray:
-    """Every option's score, shaped like `data.options`, with -inf on padding. Each answer is encoded once."""
-    device, was_training = model.words.weight.device, model.training
-    model.eval()
-    tokens = torch.from_numpy(data.answer_tokens).long().to(device)
-    states = torch.cat([model.answers(part) for part in tokens.split(8192)])
-    scores = np.full(data.options.shape, -np.inf, np.float32)
-    with progress("scoring", len(data)) as advance:
-        for start in range(0, len(data), batch_size):
-            batch = data.__getitems__(range(start, min(start + batch_size, len(data))))
-            batch = lightning.fabric.utilities.move_data_to_device(batch, device)
-            part = model.decoder(model(batch), states, batch.options.clamp_min(0))
-            part = part.masked_fill(batch.options < 0, -math.inf)
-            scores[start : start + batch_size, : part.shape[1]] = part.cpu().numpy()
-            advance(len(part))
-    model.train(was_training)
-    return scores
+    def validate(self) -> tuple[Row, Results]:
+        data = self.validation
+        scores = score_options(self.model, data)
+        return summarise(data, scores, self.dense), results_of(data, scores, examples(self.model, data, scores))

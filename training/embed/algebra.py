@@ -12,6 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from training.embed.manhattan import manhattan
+
 
 def _complex_product(a: Tensor, b: Tensor) -> Tensor:
     a, b = (torch.view_as_complex(x.unflatten(-1, (-1, 2))) for x in (a, b))
@@ -49,7 +51,7 @@ class Algebra:
         if self.norm is None:
             return queries @ entities.mT
         if self.norm == 1:
-            return -torch.cdist(queries, entities, 1)
+            return -manhattan(queries, entities)
         return _NegativeDistance.apply(queries, entities)
 
 

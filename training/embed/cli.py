@@ -220,20 +220,6 @@ def import_(file: Path, name: str | None = None, json: Json = False) -> None:
     _show_run(embedding, {key: embedding.info.data[key] for key in ("entities", "coverage")}, json)
 
 
-def report(
-    runs: Annotated[list[str], typer.Argument(help="Embeddings, by id or name.")],
-    out: Path = Path("report.html"),
-    concept: Annotated[list[str] | None, option("A concept for the map. Repeat it for more.")] = None,
-    json: Json = False,
-) -> None:
-    """Draw embeddings' curves, results by relation, a map of concepts and the spread of their scores."""
-    embeddings = [connect().embeddings.open(run) for run in runs]
-    from training.embed.report import report_embeddings
-
-    report_embeddings(embeddings, out, concept or ())
-    show({"file": str(out)}, json)
-
-
 @embed.command()
 def use(run: Run, json: Json = False) -> None:
     """Make an embedding the one that prunes subgraphs."""

@@ -12,7 +12,7 @@ from kg.common.files import PathLike
 from kg.common.progress import note
 from kg.errors import InputError, within
 from kg.load.table import read_table
-from kg.relations import SYMMETRIC, SYMMETRIC_MERGED, choose_merged, match_relation, merged_as, spelling
+from kg.relations import SYMMETRIC, SYMMETRIC_MERGED, choose_merged, match_relation, spelling, types_behind
 
 if TYPE_CHECKING:
     from pykeen.triples import TriplesFactory
@@ -150,11 +150,7 @@ def triples_from_graph(
         types = [match_relation(name.strip(), facts.counts) for name in listed]
     else:
         chosen = choose_merged(relations, facts.relations)
-        types = [
-            kind
-            for kind in facts.counts
-            if ((name := merged_as(kind)) and name[0] in chosen) or (raw and relations == "all")
-        ]
+        types = list(facts.counts) if raw and relations == "all" else types_behind(chosen, facts.counts)
     concepts = snapshot.read_concepts(graph.db)
     rows = snapshot.read_facts(graph.db, concepts, types, min_weight)
     names = sorted(types) if raw else facts.relations

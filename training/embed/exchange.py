@@ -16,7 +16,7 @@ from kg.embeddings.files import Embedding, EmbeddingInfo
 from kg.errors import InputError
 from kg.graph import Graph, connect
 from kg.view import snapshot
-from loaders.vectors import import_vectors
+from loaders.features.vectors import import_vectors
 
 Named = tuple[list[str], np.ndarray]
 

@@ -21,9 +21,10 @@ from kg.embeddings.files import Embedding, EmbeddingFolder, EmbeddingInfo
 from kg.errors import InputError
 from kg.graph import Graph, connect
 from kg.query.results import Result
+from loaders.hub import choose_device
 from training.embed.algebra import algebra_of
 from training.embed.data import SPLITS, Triples, triples_from_graph
-from training.embed.fit import Fit, choose_device, weights_of
+from training.embed.fit import Fit, weights_of
 from training.embed.models import make_model, model_name, tables_of, vectors_of
 from training.embed.predict import predict
 from training.embed.ranking import Ranker

@@ -13,7 +13,8 @@ from torch import Tensor
 
 from kg.common.files import new_file
 from kg.common.progress import progress
-from kg.errors import KgError, unknown
+from kg.errors import KgError
+from loaders.hub import choose_device
 from training.embed.algebra import algebra_of
 from training.embed.data import Triples
 from training.embed.fast import FastTrainer
@@ -27,15 +28,6 @@ CHECKPOINT_SECONDS = 60
 
 class Diverged(KgError):
     """The loss is no longer a number."""
-
-
-def choose_device(name: str | None) -> str:
-    """By default, a GPU if there is one."""
-    gpus = [f"cuda:{n}" for n in range(torch.cuda.device_count())]
-    present = [*(["cuda"] if gpus else []), *gpus, "cpu"]
-    if name and name not in present:
-        raise unknown("device", name, present)
-    return name or present[0]
 
 
 def weights_of(model: Model) -> dict[str, Tensor]:

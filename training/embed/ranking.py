@@ -1,6 +1,6 @@
 """Exact filtered ranking. Ties count half, as in PyKEEN's "realistic" rank."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -53,15 +53,14 @@ class Ranker:
         columns = self._queries(triples)
         columns_and_known = *columns, *self.known_answers(*columns[:2])
         given, way, answer, query, known = (torch.from_numpy(x).to(self.model.device) for x in columns_and_known)
-        fast = self.algebra if self.algebra and self.algebra.norm != 1 else None
-        size = 512 if fast else max(self.floats // (8 * len(self.data.entities) * self.settings.dim), 1)
+        size = 512 if self.algebra else max(self.floats // (8 * len(self.data.entities) * self.settings.dim), 1)
         ranks = []
         with progress("ranking", len(given)) as advance:
             for start in range(0, len(given), size):
                 part = slice(start, start + size)
                 low, high = torch.searchsorted(query, query.new_tensor([start, start + size])).tolist()
                 arguments = given[part], way[part], answer[part], (query[low:high] - start, known[low:high])
-                ranks.append(self._by_product(fast, *arguments) if fast else self._by_model(*arguments))
+                ranks.append(self._by_algebra(self.algebra, *arguments) if self.algebra else self._by_model(*arguments))
                 advance(len(ranks[-1]))
         return torch.cat(ranks).view(2, -1).cpu().numpy()
 
@@ -86,29 +85,18 @@ class Ranker:
         scores[known] = torch.nan
         return 1 + (scores > truth).sum(1).double() + (scores == truth).sum(1) / 2
 
-    def _by_product(
+    def _by_algebra(
         self, algebra: Algebra, given: Tensor, way: Tensor, answer: Tensor, known: tuple[Tensor, Tensor]
     ) -> Tensor:
-        """A matrix product settles every candidate that is clearly better or worse. PyKEEN scores the few that are
+        """One pass over all pairs settles every candidate that is clearly better or worse. PyKEEN scores the few
         within rounding error of the truth, so that ties and near ties come out as they do there."""
         entities, relations = tables_of(self.model)
         queries = algebra.query(entities[given], algebra.both_ways(relations, self.settings.reciprocal)[way])
-        lengths = torch.linalg.vector_norm(entities, dim=1)
-        offsets = (
-            -lengths.square() / 2 if algebra.norm else torch.zeros_like(lengths)
-        )  # -|q - e|^2 / 2, less a constant
-        truth = (queries * entities[answer]).sum(1) + offsets[answer]
-        reach = queries.norm(dim=1) + lengths.max()
-        error = (2e-7 * entities.shape[1] ** 0.5 * reach.square()).clamp_min(1e-20)
-        # Scaled so that the product is each candidate's lead over the truth, in units of the error.
-        left = torch.column_stack([queries, torch.ones_like(truth), -truth]) / error[:, None]
+        leads = (_manhattan_leads if algebra.norm == 1 else _product_leads)(algebra, queries, entities, answer)
         exact_truth = self._exact(given, way, answer)
         ranks = torch.ones(len(given), dtype=torch.float64, device=given.device)
         for start, stop, left_out in self._blocks(len(entities), len(given), known):
-            right = torch.column_stack(
-                [entities[start:stop], offsets[start:stop], torch.ones_like(offsets[start:stop])]
-            )
-            lead = (left @ right.T).clamp_(-1, 1).trunc_()
+            lead = leads(slice(start, stop)).clamp_(-1, 1).trunc_()
             lead[left_out] = -1
             balance, settled = lead.sum(1), lead.abs_().sum(1)
             ranks += (settled + balance) / 2
@@ -156,6 +144,22 @@ class Ranker:
                 },
             }
         )
+
+
+def _product_leads(algebra: Algebra, queries: Tensor, entities: Tensor, answer: Tensor) -> Callable[[slice], Tensor]:
+    """A function from a block of candidates to each one's lead over the truth, in units of the rounding error."""
+    lengths = torch.linalg.vector_norm(entities, dim=1)
+    offsets = -lengths.square() / 2 if algebra.norm else torch.zeros_like(lengths)  # -|q - e|^2 / 2, less a constant
+    truth = (queries * entities[answer]).sum(1) + offsets[answer]
+    error = (2e-7 * entities.shape[1] ** 0.5 * (queries.norm(dim=1) + lengths.max()).square()).clamp_min(1e-20)
+    left = torch.column_stack([queries, torch.ones_like(truth), -truth]) / error[:, None]
+    return lambda block: left @ torch.column_stack([entities[block], offsets[block], torch.ones_like(offsets[block])]).T
+
+
+def _manhattan_leads(algebra: Algebra, queries: Tensor, entities: Tensor, answer: Tensor) -> Callable[[slice], Tensor]:
+    truth = algebra.pairs(queries, entities[answer])[:, None]
+    error = (1e-6 * entities.shape[1] ** 0.5 * (queries.norm(1, 1, keepdim=True) - truth)).clamp_min(1e-20)
+    return lambda block: algebra.grid(entities[None, block], queries[None])[0].T.sub_(truth).div_(error)
 
 
 def summarise(ranks: np.ndarray, ks: Sequence[int] = (1, 3, 10)) -> dict[str, Any]:

@@ -19,7 +19,8 @@ function conceptLink(uri) {
 }
 
 async function ask(path, parameters = {}, body = undefined) {
-  const post = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const [kind, content] = body instanceof Blob ? ["octet-stream", body] : ["json", JSON.stringify(body)];
+  const post = body && { method: "POST", headers: { "Content-Type": `application/${kind}` }, body: content };
   const response = await fetch(`${path}?${new URLSearchParams(parameters)}`, post);
   const answer = await response.json();
   if (answer.error) throw new Error(answer.error.details);

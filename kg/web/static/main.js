@@ -1,7 +1,8 @@
 async function showRoutes() {
   const { paths, components } = await askForView("/openapi.json");
   const routes = Object.entries(paths).flatMap(([path, methods]) => Object.entries(methods).map(([method, route]) => {
-    const fields = Object.keys(route.requestBody ? components.schemas.DialogRequest.properties : {});
+    const schema = route.requestBody?.content["application/json"]?.schema.$ref.split("/").pop();
+    const fields = Object.keys(components.schemas[schema]?.properties ?? {});
     const names = [...(route.parameters ?? []).filter((each) => each.in === "query").map((each) => each.name), ...fields];
     const heading = element("h3", {}, `${method.toUpperCase()} ${path}`);
     return element("div", {}, heading, route.description ?? "", element("br", {}), element("small", {}, names.join(", ")));
@@ -9,7 +10,7 @@ async function showRoutes() {
   byId("api-view").replaceChildren(element("a", { href: "/openapi.json" }, "The OpenAPI description"), ...routes);
 }
 
-const VIEWS = { concept: showConcept, paths: showPaths, dialog: () => showDialog(), api: showRoutes };
+const VIEWS = { concept: showConcept, paths: showPaths, dialog: () => showDialog(), chat: showChat, api: showRoutes };
 let currentView;
 
 function openView(view, fields = {}) {
@@ -17,6 +18,7 @@ function openView(view, fields = {}) {
   for (const name of Object.keys(VIEWS)) byId(`${name}-view`).hidden = name !== currentView;
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = String(link.dataset.view === currentView);
   for (const input of byId(`${currentView}-view`).querySelectorAll("input[list]")) input.value = fields[input.name] ?? "";
+  byId("looked-at").hidden = !(byId("picture").hidden = currentView === "chat");
   draw([], [], "");
   return VIEWS[currentView](fields);
 }

@@ -1,15 +1,13 @@
-"""`kg report` for embeddings: one page that needs no network."""
+"""The report on embeddings."""
 
 import html
-import io
 from collections.abc import Sequence
 
-import matplotlib
 import numpy as np
 import safetensors.numpy
 from matplotlib.figure import Figure
 
-from kg.common.files import PathLike, new_file
+from kg.common.files import PathLike
 from kg.embeddings.files import Embedding
 from kg.embeddings.scores import DROPPED_SHARE, edge_scores
 from kg.query.results import html_table
@@ -18,36 +16,13 @@ from kg.terms import name_of
 from kg.view.triples import pack
 from training.embed.compare import summary
 from training.embed.predict import find_entity
+from training.report.page import curves, svg, write_page
 
-_STYLE = """
-body { max-width: 70rem; margin: 2rem auto; font: 15px/1.45 system-ui, sans-serif; color: #1d2733 }
-svg { max-width: 100%; height: auto } table { border-collapse: collapse; margin: 1rem 0 } caption { text-align: left }
-th, td { padding: .2rem .6rem; border-bottom: 1px solid #dde3e9; text-align: left }
-"""
-_DRAWING = {"text.parse_math": False, "svg.fonttype": "none", "axes.spines.top": False, "axes.spines.right": False}
 _MAPPED, _RELATIONS_DRAWN = 40, 40
 
 
 def _label(run: Embedding) -> str:
     return run.info.name or run.info.id
-
-
-def _svg(figure: Figure) -> str:
-    figure.savefig(out := io.StringIO(), format="svg", bbox_inches="tight")
-    return "<svg" + out.getvalue().partition("<svg")[2]
-
-
-def _curves(runs: Sequence[Embedding]) -> str:
-    figure = Figure((11, 3.4))
-    for axes, key, title in zip(
-        figure.subplots(1, 2), ("loss", "valid_mrr"), ("training loss", "validation MRR"), strict=True
-    ):
-        for run in runs:
-            records = [record for record in run.info.history if key in record]
-            axes.plot([each["epoch"] for each in records], [each[key] for each in records], ".-", label=_label(run))
-        axes.set(title=title, xlabel="epoch")
-        axes.legend()
-    return _svg(figure)
 
 
 def _by_relation(runs: Sequence[Embedding]) -> str:
@@ -67,7 +42,7 @@ def _by_relation(runs: Sequence[Embedding]) -> str:
     axes.set(xlabel="test MRR (test triples in brackets)")
     axes.invert_yaxis()
     axes.legend()
-    return _svg(figure)
+    return svg(figure)
 
 
 def _map(run: Embedding, rows: Sequence[int]) -> str:
@@ -79,7 +54,7 @@ def _map(run: Embedding, rows: Sequence[int]) -> str:
     for row, point in zip(rows, points, strict=True):
         axes.annotate(name_of(run.entities.keys[row]), point, xytext=(3, 3), textcoords="offset points", fontsize=9)
     axes.set(xticks=[], yticks=[], title="the first two principal components of these concepts' vectors")
-    return _svg(figure)
+    return svg(figure)
 
 
 def _scores(run: Embedding, triples: np.ndarray) -> str:
@@ -105,7 +80,7 @@ def _scores(run: Embedding, triples: np.ndarray) -> str:
     spread.set(title="edges by score", xlabel="score")
     spread.legend()
     kept.set(title="share of edges kept", xlabel="threshold")
-    return _svg(figure) + tables
+    return svg(figure) + tables
 
 
 def _details(run: Embedding, concepts: Sequence[str]) -> str:
@@ -125,17 +100,15 @@ def _details(run: Embedding, concepts: Sequence[str]) -> str:
     )
 
 
+def embeddings_section(runs: Sequence[Embedding], concepts: Sequence[str]) -> str:
+    body = "<h1>Embeddings</h1>" + html_table("Filtered metrics, on test unless marked", [summary(run) for run in runs])
+    if trained := [run for run in runs if run.info.history]:
+        titles = {"loss": "training loss", "valid_mrr": "validation MRR"}
+        body += f"<h2>Training</h2>{curves({_label(run): run.info.history for run in trained}, titles)}"
+        body += f"<h2>By relation</h2>{_by_relation(trained)}"
+    return body + "".join(_details(run, concepts) for run in runs)
+
+
 def report_embeddings(runs: Sequence[Embedding], file: PathLike, concepts: Sequence[str] = ()) -> None:
     """The map shows `concepts`, or else the best connected."""
-    with matplotlib.rc_context(_DRAWING):  # type: ignore[arg-type]
-        body = "<h1>Embeddings</h1>" + html_table(
-            "Filtered metrics, on test unless marked", [summary(run) for run in runs]
-        )
-        if trained := [run for run in runs if run.info.history]:
-            body += f"<h2>Training</h2>{_curves(trained)}<h2>By relation</h2>{_by_relation(trained)}"
-        body += "".join(_details(run, concepts) for run in runs)
-    with new_file(file) as draft:
-        draft.write_text(
-            f'<!doctype html><meta charset="utf-8"><title>Embeddings</title><style>{_STYLE}</style>{body}',
-            "utf-8",
-        )
+    write_page(file, "Embeddings", [lambda: embeddings_section(runs, concepts)])

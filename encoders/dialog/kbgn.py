@@ -1,18 +1,9 @@
 """KBGN: reasoning over the regions, the turns and, optionally, the facts of each round (thesis, 5.5.1)."""
 
-from typing import NamedTuple
-
 import torch
 from torch import Tensor, nn
 
-from encoders.attention import Gate, NeighbourAttention, Probe, dot, masked_softmax, mix
-
-
-class Nodes(NamedTuple):
-    """One modality. The round axis has length 1 where every round sees the same."""
-
-    x: Tensor  # [B, R or 1, N, D]
-    mask: Tensor  # [B, R or 1, N], false on padding and on what a round may not see
+from encoders.attention import Focus, Gate, NeighbourAttention, Nodes, Probe, attend, mix
 
 
 class GraphEncoder(nn.Module):
@@ -44,17 +35,15 @@ class Enrichment(nn.Module):
         self.enriched = Probe(width, width)
         self.merge = Gate(width, 2)
 
-    def forward(self, question: Tensor, centres: Nodes, others: Nodes) -> Tensor:
-        taken = mix(self.bridge(question, centres.x, others.x, others.mask), others.x)  # 5.33
-        gated = self.local.gated(centres.x, taken)  # 5.34
-        own = _pool(centres.x, centres.mask, self.own(question))  # 5.36-5.37
+    def forward(self, question: Tensor, centres: Nodes, others: Nodes) -> tuple[Tensor, Tensor, Tensor]:
+        """The vector, and the weight that each centre and each other node had in it."""
+        bridges = self.bridge(question, centres.x, others.x, others.mask)
+        gated = self.local.gated(centres.x, mix(bridges, others.x))  # 5.33-5.34
+        own, own_weights = attend(centres, self.own(question))  # 5.36-5.37
         # W8 of 5.35 is linear, so it moves into the probe of 5.38 and outside the sum of 5.39.
-        enriched = self.local.out(_pool(gated, centres.mask, self.enriched(question) @ self.local.out.weight))
-        return self.merge(own, enriched)  # 5.40-5.41
-
-
-def _pool(x: Tensor, mask: Tensor, probe: Tensor) -> Tensor:
-    return mix(masked_softmax(dot(x, probe), mask)[:, :, None], x)[:, :, 0]
+        enriched, weights = attend(Nodes(gated, centres.mask), self.enriched(question) @ self.local.out.weight)
+        through = (weights.detach()[..., None] * bridges.detach()).sum(2)
+        return self.merge(own, self.local.out(enriched)), (own_weights + weights) / 2, through  # 5.40-5.41
 
 
 class KBGN(nn.Module):
@@ -75,11 +64,15 @@ class KBGN(nn.Module):
 
     def forward(
         self, question: Tensor, regions: Nodes, turns: Nodes, facts: Nodes | None = None, edges: Tensor | None = None
-    ) -> Tensor:
+    ) -> tuple[Tensor, Focus]:
         regions, turns = self.vision(question, regions, edges), self.text(question, turns)
-        vision = self.vision_by_text(question, regions, turns)
-        text = self.text_by_vision(question, turns, regions)
+        vision, on_regions, _ = self.vision_by_text(question, regions, turns)
+        text, on_turns, _ = self.text_by_vision(question, turns, regions)
+        on_seeds = None
         if facts is not None:
-            vision = self.select_vision(vision, self.vision_by_facts(question, regions, facts))  # 5.42-5.43
-            text = self.select_text(text, self.text_by_facts(question, turns, facts))  # 5.44-5.45
-        return self.select(question, vision, text)  # 5.46-5.47
+            known_vision, _, from_vision = self.vision_by_facts(question, regions, facts)
+            known_text, _, from_text = self.text_by_facts(question, turns, facts)
+            vision = self.select_vision(vision, known_vision)  # 5.42-5.43
+            text = self.select_text(text, known_text)  # 5.44-5.45
+            on_seeds = (from_vision + from_text) / 2
+        return self.select(question, vision, text), Focus(on_regions, on_turns, on_seeds)  # 5.46-5.47

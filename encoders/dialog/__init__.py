@@ -1,0 +1,1 @@
+"""Visual Dialog: KBGN, the three baselines, and the two decoders."""

@@ -1,0 +1,26 @@
+"""Knowledge encoders. Each is made from `GraphSizes`, and maps a `Subgraph` and its questions to a row a seed."""
+
+from collections.abc import Callable
+from functools import partial
+
+from torch import nn
+
+from encoders.knowledge.base import GraphSizes, Subgraph
+from encoders.knowledge.gat import GAT
+from encoders.knowledge.gcn import QuestionGCN, SelectingGCN
+from encoders.knowledge.passing import QuestionPassing
+from encoders.knowledge.rgcn import RGCN
+from encoders.knowledge.transe import TranslationGNN
+
+__all__ = ["GNNS", "GraphSizes", "MakeGNN", "Subgraph"]
+
+MakeGNN = Callable[[GraphSizes], nn.Module]
+GNNS: dict[str, MakeGNN] = {
+    "gcn": QuestionGCN,
+    "gcn-select": SelectingGCN,
+    "gat": GAT,
+    "gat-q": partial(GAT, with_question=True),
+    "rgcn": RGCN,
+    "mp": QuestionPassing,
+    "transe": TranslationGNN,
+}

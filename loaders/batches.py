@@ -1,0 +1,88 @@
+"""What the data sets share: making a whole batch at once, and padding images' regions."""
+
+import warnings
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.utils.data import DataLoader, Dataset
+
+from kg.common.image_ids import find_images
+from kg.common.tables import Table
+from kg.dialogs import Dialog
+from kg.errors import InputError
+
+if TYPE_CHECKING:
+    from loaders.graphs import GraphBatcher
+
+B = TypeVar("B")
+
+
+class Batches(Dataset[B], Generic[B]):
+    """A data set whose items are batches."""
+
+    def __len__(self) -> int:
+        raise NotImplementedError
+
+    def __getitems__(self, positions: Sequence[int]) -> B:
+        raise NotImplementedError
+
+    def __getitem__(self, position: int) -> B:
+        return self.__getitems__([position])
+
+    def loader(self, batch_size: int = 1, **options: Any) -> DataLoader[B]:
+        """A `DataLoader` of batches. Options such as `shuffle` and `num_workers` go to it."""
+        return DataLoader(self, batch_size, collate_fn=_as_is, **options)
+
+
+class Grounded(Batches[B]):
+    """A data set of text about images, which may come with its subgraphs."""
+
+    regions: Table
+    grounded: Sequence[Dialog]  # the text that the subgraphs are of
+    graphs: "GraphBatcher | None"
+
+    def place(self, position: int) -> str:
+        """How messages point at an item."""
+        raise NotImplementedError
+
+
+def _as_is(batch: Any) -> Any:
+    return batch
+
+
+def join_images(table: Table, ids: Sequence[object], place: Callable[[int], str], items: str) -> np.ndarray:
+    """Each image's position in the table. `place` names an item whose image is absent."""
+    positions = find_images(table, ids)
+    if len(absent := np.flatnonzero(positions < 0)):
+        raise InputError(
+            f"{place(absent[0])}: the table {table.path.name!r} has no regions for this image "
+            f"({len(absent)} of {len(ids)} {items} lack them)"
+        )
+    return positions
+
+
+def padded_regions(
+    table: Table, images: np.ndarray, most: int | None = None, columns: Sequence[str] = ("values",)
+) -> tuple[Tensor, list[Tensor | None]]:
+    """The mask [B, N] and each column [B, N, ...] of the images at these positions, as float32 padded with zeros.
+
+    A column that the table lacks is None. Rows go from the mapped file to the batch in one pass.
+    """
+    spans = [table.rows(image) for image in images]
+    counts = [min(int(span.stop - span.start), most or 1 << 30) for span in spans]
+    width = max(counts)
+
+    def padded(name: str) -> Tensor:
+        with warnings.catch_warnings(action="ignore"):  # The map is read-only, and is only read.
+            column = torch.from_numpy(table.columns[name])
+        column = column[:, :width] if name == "relations" else column
+        batch = (torch.empty if min(counts) == width else torch.zeros)(len(spans), width, *column.shape[1:])
+        for rows, span, count in zip(batch, spans, counts, strict=True):
+            rows[:count] = column[span.start : span.start + count]
+        return batch
+
+    mask = torch.arange(width) < torch.tensor(counts)[:, None]
+    return mask, [padded(name) if name in table.columns else None for name in columns]

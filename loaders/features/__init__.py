@@ -1,0 +1,1 @@
+"""The feature store, with its importers and extractors."""

@@ -1,0 +1,1 @@
+"""VQA: its files, its rules for answers, and batches."""

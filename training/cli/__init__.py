@@ -1,0 +1,1 @@
+"""The commands that train models and use them. Each imports torch only when it is called."""

@@ -1,0 +1,1 @@
+"""Question-conditioned GANs: settings, the training task, and a trained discriminator as an extractor."""

@@ -1,0 +1,1 @@
+"""`kg report`: pages that need no network."""

@@ -1,0 +1,1 @@
+"""VQA: settings, the training task, metrics and trained runs."""
