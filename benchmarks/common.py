@@ -2,7 +2,11 @@
 
 import argparse
 import json
+import os
 import statistics
+import subprocess
+import sys
+import tempfile
 import threading
 import time
 from contextlib import contextmanager, suppress
@@ -51,3 +55,32 @@ def peak_memory():
     finally:
         done.set()
         watcher.join()
+
+
+def command(*words, home=None):
+    """The seconds and the peak memory in GB of one `kg` process, Neo4j aside."""
+    environment = os.environ | ({"KG_HOME": str(home)} if home else {})
+    with tempfile.TemporaryFile() as log:
+        started, line = time.perf_counter(), [sys.executable, "-m", "kg", *map(str, words)]
+        process = psutil.Popen(line, stdout=subprocess.DEVNULL, stderr=log, env=environment)
+        peak = 0
+        while process.poll() is None:
+            with suppress(psutil.Error):
+                held = process.memory_info()
+                peak = max(peak, held.rss - held.shared)  # Mapped files are the system's to drop.
+            time.sleep(0.01)
+        log.seek(0)
+        if process.returncode:
+            raise SystemExit(log.read().decode())
+    return time.perf_counter() - started, peak / 1e9
+
+
+@contextmanager
+def serving(*options):
+    """Yields the address of a `kg serve`."""
+    line = [sys.executable, "-m", "kg", "serve", "--port", "0", "--json", *map(str, options)]
+    with subprocess.Popen(line, stdout=subprocess.PIPE) as server:
+        try:
+            yield json.loads(server.stdout.readline())["url"]
+        finally:
+            server.terminate()

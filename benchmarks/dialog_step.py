@@ -1,6 +1,6 @@
-"""Training speed of kbgn-gcn, thesis preset, loading included: real dialogs and subgraphs, random 36 x 2048 regions.
+"""Training speed of each KBGN, thesis preset, loading included: real dialogs and subgraphs, random 36 x 2048 regions.
 
-The baseline is the same model by the written-out equations of tests/, with torch's LSTM on every option.
+The baseline is kbgn-gcn by the written-out equations of tests/, with torch's LSTM on every option.
 """
 
 import sys
@@ -8,23 +8,29 @@ import tempfile
 from itertools import islice
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import torch
 from common import arguments, report, timed
-from encoders.geometry import box_edges
+from lightning.fabric.utilities import move_data_to_device
 
 import kg
-from encoders.dialog import Architecture, DialogModel
+from encoders.dialog.geometry import box_edges
+from encoders.dialog.model import MODELS, Architecture, DialogModel
+from encoders.knowledge import GraphSizes
 from kg.common.tables import Table, write_table
 from loaders import GraphBatcher, VisDial
-from training.dialog.evaluate import message_types
 from training.dialog.settings import PRESETS
 from training.dialog.task import DialogTask
+from training.inputs.knowledge import message_types
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.encoders import written_out
 
-args = arguments(__doc__, dialogs="a VisDial file").parse_args()
+parser = arguments(__doc__, dialogs="a VisDial file")
+for name, default in (("--batch-size", 4), ("--steps", 5), ("--workers", 0)):
+    parser.add_argument(name, type=int, default=default)
+args = parser.parse_args()
 settings, rng = PRESETS["thesis"], np.random.default_rng(0)
 scratch = tempfile.TemporaryDirectory()
 with write_table(Path(scratch.name, "regions"), "regions", "random") as writer:
@@ -34,23 +40,25 @@ with write_table(Path(scratch.name, "regions"), "regions", "random") as writer:
         writer.append_group(str(dialog.image_id), values=values, boxes=np.hstack([corners, corners + 0.4]))
 graphs = GraphBatcher(kg.connect().pin())
 data = VisDial(args.dialogs, Table(Path(scratch.name, "regions")), graphs=graphs)
-types = message_types(graphs.subgraphs.pin, settings.gnn_relations)
-sizes = (
-    11_000,
-    settings.word_width,
-    2048,
-    graphs.vectors.info.dim,
-    settings.width,
-    settings.layers,
-)  # VisDial's vocabulary
-model = DialogModel(
-    Architecture("kbgn-gcn", *sizes, settings.dropout, settings.knowledge_dropout, boxes=True, edge_types=types)
-)
-task = DialogTask(model, settings, data)
-task.lstms = torch.nn.ModuleList(
-    torch.nn.LSTM(settings.word_width, settings.width, settings.layers, batch_first=True) for _ in range(3)
-)
-optimizer = task.optimizer()
+graphs.subgraphs.warm(data.dialogs)
+device = "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def make_task(name):
+    chosen = msgspec.structs.replace(settings, model=name).resolved()
+    pin, width = graphs.subgraphs.pin, graphs.vectors.info.dim
+    shape = Architecture(
+        name,
+        11_000,  # VisDial's vocabulary
+        settings.word_width + 300 * (name == "kbgn-numberbatch"),
+        2048,
+        width if chosen.gnn_name() else 0,
+        *(settings.width, settings.layers, settings.dropout, settings.knowledge_dropout),
+        boxes=True,
+        edge_types=message_types(pin, chosen.gnn_relations),
+        graph=GraphSizes(width, settings.width, len(pin.edge_types()), width),
+    )
+    return DialogTask(DialogModel(shape), chosen, data, data).to(device)
 
 
 def read(lstm, tokens):
@@ -67,25 +75,34 @@ def written_out_loss(batch):
         )
         regions, edges = model.region(batch.regions[b]), box_edges(batch.boxes[b, None])[0]
         for t, (q, graph) in enumerate(zip(questions, rounds, strict=False)):
-            seen = graph.edge_index[:, torch.isin(graph.edge_type, torch.tensor(types))]
-            facts = written_out.gcn(model.gnn, q, graph.x, seen, graph.is_seed.nonzero()[:, 0])
+            facts = written_out.knowledge("gcn", model.gnn, q, graph, model.shape.edge_types)
             context = written_out.kbgn(model.kbgn, q, regions, turns[: t + 1], facts, edges)
             losses.append(torch.nn.functional.cross_entropy(options[t] @ context, batch.target[b, t]))
     return torch.stack(losses).mean()
 
 
-def steps(loss, batches, count):
-    for batch in islice(batches, count):
-        optimizer.zero_grad()
-        loss(batch).backward()
-        torch.nn.utils.clip_grad_norm_(task.parameters(), 5.0)
-        optimizer.step()
+def measure(work, task, loss, size, count):
+    optimizer, batches = task.optimizer(), iter(data.loader(size, shuffle=True, num_workers=args.workers))
+
+    def steps(count):
+        for batch in islice(batches, count):
+            optimizer.zero_grad()
+            loss(move_data_to_device(batch, device)).backward()
+            norm = torch.nn.utils.clip_grad_norm_(task.parameters(), 5.0)
+            optimizer.step()
+        return float(norm)
+
+    steps(1)
+    memory = {"gpu_gb": torch.cuda.max_memory_allocated() / 1e9} if device == "cuda" else {}
+    report(work, dialogs_per_s=size * count / timed(steps, count)[0], batch_size=size, **memory)
 
 
-for work, loss, size, count in (
-    ("kbgn-gcn, thesis preset", task.loss, settings.batch_size, 20),
-    ("baseline: written out", written_out_loss, 1, 3),
-):
-    batches = iter(data.loader(size, shuffle=True))
-    steps(loss, batches, 1)
-    report(work, dialogs_per_s=size * count / timed(steps, loss, batches, count)[0], batch_size=size)
+for name in (name for name in MODELS if name.startswith("kbgn")):
+    task = make_task(name)
+    measure(name, task, lambda batch, task=task: torch.div(*task.loss(batch)), args.batch_size, args.steps)
+
+task = make_task("kbgn-gcn")
+model, sizes = task.model, (settings.word_width, settings.width, settings.layers)
+task.lstms = torch.nn.ModuleList(torch.nn.LSTM(*sizes, batch_first=True) for _ in range(3))
+if device == "cpu":
+    measure("baseline: kbgn-gcn written out", task, written_out_loss, 1, 2)

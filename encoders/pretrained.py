@@ -29,7 +29,9 @@ class SentenceEncoder(nn.Module):
 
         super().__init__()
         self.shape = shape
-        self.transformer = AutoModel.from_config(AutoConfig.for_model(**shape.config), trust_remote_code=False)
+        # An implementation may name code on the hub, and a run folder must never bring code in.
+        config = {name: value for name, value in shape.config.items() if "implementation" not in name}
+        self.transformer = AutoModel.from_config(AutoConfig.for_model(**config), trust_remote_code=False)
         self.transformer.float().requires_grad_(shape.tuned)
         self.embedding_dim: int = self.transformer.config.hidden_size
         self._memory: dict[bytes, Tensor] = {}

@@ -1,11 +1,13 @@
 """Every test that needs Neo4j gets a real one: in a container where a Docker engine answers, else our own."""
 
 import os
+import shutil
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, Phase, settings
+from playwright.sync_api import sync_playwright
 
 import kg
 from kg.server.endpoint import Endpoint
@@ -143,3 +145,13 @@ def store(tmp_path, monkeypatch):
 
     monkeypatch.setenv("KG_HOME", str(tmp_path / "home"))
     return FeatureStore()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
+        pytest.skip("no Chromium on the PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(
+            executable_path=program, args=["--disable-background-networking", "--disable-quic"]
+        )

@@ -88,15 +88,26 @@ class _Epochs(lightning.Callback):
         trainer.should_stop = bool(task.stop_reason(self.rows))
 
 
+class _Data(lightning.LightningDataModule):
+    """Each process makes its own loader, since one cannot be handed to a spawned process."""
+
+    def __init__(self, data: Batches[Any], batches: SharedBatches) -> None:
+        super().__init__()
+        self.data, self.batches = data, batches
+
+    def train_dataloader(self) -> Any:
+        workers = self.batches.settings.workers
+        return self.data.loader(
+            batch_sampler=self.batches,
+            num_workers=workers,
+            persistent_workers=workers > 0,
+            generator=torch.Generator(),  # Or starting an epoch would draw from the numbers that the model draws from.
+        )
+
+
 def _fit(task: Task, data: Batches[Any], batches: SharedBatches, run: Run) -> None:
     """Train, going on from the run's checkpoint if it has one. The run's history has a row for each epoch."""
     settings, gpu = batches.settings, torch.cuda.is_available()
-    loader = data.loader(
-        batch_sampler=batches,
-        num_workers=settings.workers,
-        persistent_workers=settings.workers > 0,
-        generator=torch.Generator(),  # Or starting an epoch would draw from the numbers that the model draws from.
-    )
     log = _Epochs(run, settings)
     saver = ModelCheckpoint(run.folder, run.checkpoint.stem, save_on_train_epoch_end=True, enable_version_counter=False)
     if (resume := run.checkpoint.exists()) and is_first():
@@ -119,7 +130,8 @@ def _fit(task: Task, data: Batches[Any], batches: SharedBatches, run: Run) -> No
             enable_model_summary=False,
         )
         try:
-            trainer.fit(task, loader, ckpt_path=run.checkpoint if resume else None, weights_only=True)
+            checkpoint = run.checkpoint if resume else None
+            trainer.fit(task, datamodule=_Data(data, batches), ckpt_path=checkpoint, weights_only=True)
         except SIGTERMException as error:  # It would end the process with status 0, as if the training were done.
             raise KgError("the training was stopped; repeat the command to resume it") from error
 

@@ -1,6 +1,7 @@
 """A run folder: `run.json`, the weights in `model.safetensors`, the logs, and the concept vectors that it used."""
 
 import csv
+import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -167,7 +168,8 @@ class Run:
         import safetensors.torch
 
         last = self.history()[-1]
-        info.metrics = {k: v for k, v in last.items() if k not in ("epoch", "seconds") and not k.endswith("loss")}
+        measured = {k: v for k, v in last.items() if k not in ("epoch", "seconds") and not k.endswith("loss")}
+        info.metrics = {name: value for name, value in measured.items() if math.isfinite(value)}  # JSON has no NaN.
         self.write(info)
         with new_file(self.weights) as draft:
             weights = {name: each.contiguous().clone() for name, each in model.state_dict().items()}

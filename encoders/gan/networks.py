@@ -1,4 +1,4 @@
-"""The networks of the four GANs. Images are [B, 3, size, size] in [-1, 1]."""
+"""The networks of the four GANs. Images are [B, 3, size, size], centred by `Gan.centred`."""
 
 import copy
 import math
@@ -87,6 +87,8 @@ class Generator(nn.Module):
         )
         self.attentions = nn.ModuleList(map(WordAttention, widths[len(widths) - shape.stages : -1]))
         self.images = nn.ModuleList(nn.ConvTranspose2d(each, 3, 4, 2, 1) for each in widths[-shape.stages :])
+        for each in self.images.parameters():  # The first images are then near the mean one.
+            nn.init.normal_(each, std=0.01)
 
     def forward(self, noise: Tensor, text: Text) -> tuple[list[Tensor], Tensor]:
         """Each stage's images, the largest last, and the cost of the conditioning."""
@@ -100,10 +102,10 @@ class Generator(nn.Module):
         hidden, images = self.first(torch.cat([noise, condition], 1)).contiguous(memory_format=torch.channels_last), []
         for stage, up in enumerate(self.ups, len(self.attentions) - len(self.ups)):
             if stage >= 0:
-                images.append(self.images[stage](hidden).tanh())
+                images.append(self.images[stage](hidden))
                 hidden = self.attentions[stage](hidden, text)
             hidden = up(hidden)
-        return [*images, self.images[-1](hidden).tanh()], cost
+        return [*images, self.images[-1](hidden)], cost
 
 
 def _convolutions(widths: list[int], spectral: bool) -> nn.Sequential:
@@ -123,11 +125,19 @@ class Discriminator(nn.Module):
         widths, spectral = shape.widths(size), shape.spectral_norm
         self.features = _convolutions(widths, spectral)
         self.embed = _bounded(nn.Linear(16 * widths[-1], EMBEDDING), spectral)
+        self.spread = _bounded(nn.Linear(widths[-1], EMBEDDING, bias=False), spectral)
         self.alone = _bounded(nn.Linear(EMBEDDING, 2), spectral)
         self.anchor = _bounded(nn.Linear(TEXT, EMBEDDING), spectral)
 
-    def forward(self, images: Tensor) -> Tensor:
-        return self.embed(self.features(images).flatten(1)).float()
+    def forward(self, images: Tensor, fakes: int = 0) -> Tensor:
+        """The first `fakes` images are one batch and the rest another. Each is told how varied its batch is, which
+        leaves a generator no gain in drawing one image over and over."""
+        features = self.features(images)
+        batches = [each for each in features.tensor_split([fakes]) if len(each)]
+        spreads = [
+            (each.float().var(0, correction=0) + 1e-6).sqrt().mean((1, 2)).expand(len(each), -1) for each in batches
+        ]
+        return (self.embed(features.flatten(1)) + self.spread(4 * torch.cat(spreads))).float()
 
     def scores(self, embedding: Tensor, sentence: Tensor) -> Tensor:
         """[B, 2]: the conditional score, and the unconditional."""
@@ -137,9 +147,14 @@ class Discriminator(nn.Module):
 
 
 class Gan(nn.Module):
+    mean: Tensor
+    spread: Tensor
+
     def __init__(self, shape: GanArchitecture) -> None:
         super().__init__()
         self.shape, self.text, self.generator = shape, TextEncoder(shape.words), Generator(shape)
+        self.register_buffer("mean", torch.zeros(3, 1, 1))
+        self.register_buffer("spread", torch.ones(()))
         self.averaged = copy.deepcopy(self.generator).requires_grad_(False)
         self.critics = nn.ModuleList(Discriminator(shape, shape.size >> n) for n in reversed(range(shape.stages)))
         self.matcher = None  # the image half of the DAMSM, whose text half is `text`
@@ -154,8 +169,18 @@ class Gan(nn.Module):
             if mean.is_floating_point():
                 mean.lerp_(now, 1 - decay)
 
+    def fit_colours(self, images: Tensor) -> None:
+        self.mean = images.mean((0, 2, 3))[:, None, None]
+        self.spread = 2 * (images - self.mean).std().clamp_min(1e-3)
+
+    def centred(self, images: Tensor) -> Tensor:
+        """The networks see pixels less the data's mean colour, and there is no tanh. On a pale background a tanh
+        saturates before any shape is learned, and the generator collapses."""
+        return (images - self.mean) / self.spread
+
     def sample(self, tokens: Tensor, noise: Tensor) -> Tensor:
-        return self.averaged(noise, self.text(tokens))[0][-1]
+        """Pixels in [0, 1]."""
+        return (self.averaged(noise, self.text(tokens))[0][-1] * self.spread + self.mean).clamp(0, 1)
 
 
 def augment(images: Tensor) -> Tensor:

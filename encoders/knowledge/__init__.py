@@ -6,10 +6,10 @@ from functools import partial
 from torch import nn
 
 from encoders.knowledge.base import GraphSizes, Subgraph
-from encoders.knowledge.gat import GAT
+from encoders.knowledge.gat import SeedGAT
 from encoders.knowledge.gcn import QuestionGCN, SelectingGCN
 from encoders.knowledge.passing import QuestionPassing
-from encoders.knowledge.rgcn import RGCN
+from encoders.knowledge.rgcn import SeedRGCN
 from encoders.knowledge.transe import TranslationGNN
 
 __all__ = ["GNNS", "GraphSizes", "MakeGNN", "Subgraph"]
@@ -18,9 +18,9 @@ MakeGNN = Callable[[GraphSizes], nn.Module]
 GNNS: dict[str, MakeGNN] = {
     "gcn": QuestionGCN,
     "gcn-select": SelectingGCN,
-    "gat": GAT,
-    "gat-q": partial(GAT, with_question=True),
-    "rgcn": RGCN,
+    "gat": SeedGAT,
+    "gat-q": partial(SeedGAT, with_question=True),
+    "rgcn": SeedRGCN,
     "mp": QuestionPassing,
     "transe": TranslationGNN,
 }

@@ -63,7 +63,10 @@ class Messages(NamedTuple):
 
 
 class SeedConv(MessagePassing):
-    """One layer that updates the seeds alone. Summing comes first, so weight matrices meet seeds, not messages."""
+    """One layer that updates the seeds alone. Summing comes first, so weight matrices meet seeds, not messages.
+
+    A subclass must not have the name of a PyG layer, or importing PyKEEN afterwards fails on the clash.
+    """
 
     SUPPORTS_FUSED_EDGE_INDEX = True
 

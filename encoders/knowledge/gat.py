@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from encoders.knowledge.base import GraphSizes, Messages, SeedConv, Subgraph
 
 
-class GAT(SeedConv):
+class SeedGAT(SeedConv):
     """h_i = relu(mean_k sum_j alpha_kij W_k x_j), where alpha_kij = softmax_j(leaky_relu(a_k . [W_k x_i, W_k x_j]))
 
     x is a concept's vector, or `with_question` that and the question. a . W x is computed as (W^T a) . x.

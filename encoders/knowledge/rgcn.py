@@ -6,7 +6,7 @@ from torch import Tensor, nn
 from encoders.knowledge.base import GraphSizes, Messages, SeedConv, Subgraph
 
 
-class RGCN(SeedConv):
+class SeedRGCN(SeedConv):
     """h_i = relu(W0 h_i + sum_r mean_{j by r} W_r h_j), where W_r = sum_b a_rb V_b. It ignores the question."""
 
     def __init__(self, sizes: GraphSizes) -> None:

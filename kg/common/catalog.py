@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from kg.common.files import PathLike, home_folder
+from kg.common.files import PathLike, finish_swaps, home_folder
 from kg.common.tables import Table
 from kg.embeddings.files import EmbeddingFolder
 from kg.errors import InputError, unknown
@@ -14,6 +14,7 @@ class Catalog:
         self.folder = self.home / "features"
 
     def names(self) -> list[str]:
+        finish_swaps(self.folder)
         return sorted(file.parent.name for file in self.folder.glob("[!.]*/table.json"))
 
     def open(self, name: str, kind: str | None = None) -> Table:

@@ -1,19 +1,25 @@
 """Reading users' files, and writing ours so that an interruption leaves nothing half-made."""
 
 import codecs
+import glob
+import gzip
 import io
+import lzma
 import os
 import shutil
+import socket
 import uuid
 import zipfile
 import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import IO, Any, TypeVar
 
 import msgspec
 import platformdirs
+import psutil
 
 from kg.common.progress import progress
 from kg.errors import InputError
@@ -21,6 +27,7 @@ from kg.errors import InputError
 PathLike = str | os.PathLike[str]
 Files = PathLike | Sequence[PathLike]
 T = TypeVar("T")
+MAX_LINE, MAX_JSON = 1 << 25, 1 << 31  # A line of 100 regions has 1.1 million characters, and VisDial's JSON 1 GB.
 
 
 def listed(files: Files) -> list[Path]:
@@ -46,7 +53,15 @@ def open_input(path: PathLike) -> Iterator[IO[bytes]]:
     from xopen import xopen
 
     path = Path(path)
-    damage: tuple[Any, ...] = EOFError, zlib.error, IsalError, zipfile.BadZipFile
+    damage: tuple[Any, ...] = (
+        EOFError,
+        zlib.error,
+        IsalError,
+        zipfile.BadZipFile,
+        gzip.BadGzipFile,
+        lzma.LZMAError,
+        NotImplementedError,
+    )
     try:
         with ExitStack() as stack:
             advance = stack.enter_context(progress(f"reading {path.name}", path.stat().st_size))
@@ -77,7 +92,9 @@ def open_input(path: PathLike) -> Iterator[IO[bytes]]:
 def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
     """The lines that are not blank, each with its number and without its line ending."""
     with open_input(path) as file:
-        for number, line in enumerate(io.TextIOWrapper(file, "utf-8-sig"), 1):
+        for number, line in enumerate(iter(partial(io.TextIOWrapper(file, "utf-8-sig").readline, MAX_LINE), ""), 1):
+            if len(line) == MAX_LINE:
+                raise InputError(f"{path}, line {number} reaches {MAX_LINE:,} characters, the limit")
             if not line.isspace():
                 yield number, line.rstrip("\n")
 
@@ -90,8 +107,13 @@ def holds_json(path: PathLike) -> bool:
 def read_json(path: PathLike, kind: type[T]) -> T:
     """A user's JSON file, checked against a type. Numbers may be written as strings."""
     with open_input(path) as file:
+        data = bytearray(file.read(3).removeprefix(codecs.BOM_UTF8))
+        while part := file.read(1 << 24):
+            data += part
+            if len(data) > MAX_JSON:
+                raise InputError(f"{path} holds more than {MAX_JSON:,} bytes, the limit for JSON")
         try:
-            return msgspec.json.decode(file.read().removeprefix(codecs.BOM_UTF8), type=kind, strict=False)
+            return msgspec.json.decode(data, type=kind, strict=False)
         except (msgspec.DecodeError, RecursionError) as error:
             raise InputError(f"{path}: {error}") from error
 
@@ -120,10 +142,15 @@ def read_manifest(path: Path, kind: type[T], supported: int) -> T:
 
 
 def _beside(path: Path) -> Path:
+    """A draft's name. It tells whose it is, so that those of this machine's killed processes can be removed."""
     if path.name in ("", ".."):
         raise InputError(f"{path} cannot be written to; name a new file or folder")
     path.parent.mkdir(parents=True, exist_ok=True)
-    return path.with_name(f".{path.name}.{uuid.uuid4().hex[:8]}")
+    mine = f".{path.name}.{zlib.crc32(socket.gethostname().encode()):08x}-"
+    for draft in path.parent.glob(f"{glob.escape(mine)}[0-9]*-*"):
+        if not psutil.pid_exists(int(draft.name.removeprefix(mine).partition("-")[0])):
+            shutil.rmtree(draft, ignore_errors=True) if draft.is_dir() else draft.unlink(missing_ok=True)
+    return path.with_name(f"{mine}{os.getpid()}-{uuid.uuid4().hex[:8]}")
 
 
 @contextmanager
@@ -142,16 +169,40 @@ def new_file(path: PathLike) -> Iterator[Path]:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """A folder to fill, which takes the place of `path` only if the block succeeds."""
-    draft, old = _beside(path), _beside(path)
+    draft = _beside(path)
     draft.mkdir()
     try:
         yield draft
         if path.exists():
-            path.rename(old)
-        draft.rename(path)
-        shutil.rmtree(old, ignore_errors=True)
+            _swap(draft, path)
+        else:
+            draft.rename(path)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+
+
+def _swap_lock(folder: Path) -> Any:
+    from filelock import FileLock
+
+    return FileLock(folder / ".swap.lock")
+
+
+def _swap(draft: Path, path: Path) -> None:
+    """Replacing a folder takes two renames. `finish_swaps` mends a kill between them."""
+    finish_swaps(path.parent)
+    with _swap_lock(path.parent):
+        old = path.rename(path.with_name(f".{path.name}.replaced"))
+        draft.rename(path)
+        old.rename(draft)
+
+
+def finish_swaps(folder: Path) -> None:
+    """Put back any folder that was moved aside for one that never took its place."""
+    if any(folder.glob(".*.replaced")):
+        with _swap_lock(folder):
+            for old in folder.glob(".*.replaced"):
+                path = old.with_name(old.stem[1:])
+                shutil.rmtree(old) if path.exists() else old.rename(path)
 
 
 def require_empty(path: PathLike) -> Path:

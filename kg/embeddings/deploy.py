@@ -121,7 +121,7 @@ def build_index(graph: "Graph", name: str) -> str:
     """Index an embedding's vectors for approximate search, and wait until that is done."""
     embedding = obtain(graph, use(graph, name, as_default=False).embedding)
     key = vector_key(embedding.info.id)
-    note("building the vector index; at ConceptNet's size this takes about ten minutes")
+    note("building the vector index; at ConceptNet's size this takes many minutes")
     config = f"`vector.dimensions`: {embedding.entities.info.dim}, `vector.similarity_function`: 'cosine'"
     graph.db.write(
         f"CREATE VECTOR INDEX {quoted(key)} IF NOT EXISTS FOR (c:Concept) ON c.{quoted(key)} "

@@ -102,7 +102,7 @@ def read_hdf5(path: Path) -> Iterator[Record]:
                 raise ValueError(f"{len(ids)} ids for {len(arrays['values'])} images")
             rows = _rows_from_pickle(path).items() if ids is None else zip(ids[:].ravel().tolist(), range(len(ids)))  # noqa: B905
             yield from _records(path, sorted(rows, key=lambda each: each[1]), partial(_row, arrays))
-    except (OSError, ValueError) as error:
+    except (OSError, ValueError, RuntimeError, KeyError, TypeError) as error:  # h5py raises all of these on damage.
         raise InputError(f"{path}: {error}") from error
 
 

@@ -25,7 +25,7 @@ from loaders.vqa.dataset import MAX_WORDS
 class PictureBatch:
     index: Tensor  # [B]
     question: Tensor  # [B, 14]
-    image: Tensor  # [B, 3, size, size] in [-1, 1]
+    image: Tensor  # [B, 3, size, size] in [0, 1]
     complement: Tensor  # [complements, 3, size, size]: images on which a question has another answer
     has_complement: Tensor  # [B]
 
@@ -78,7 +78,7 @@ class Pictures(Batches[PictureBatch]):
         return len(self.questions)
 
     def _images(self, rows: np.ndarray) -> Tensor:
-        return torch.from_numpy(self.pixels.values[rows]).permute(0, 3, 1, 2) / 127.5 - 1
+        return torch.from_numpy(self.pixels.values[rows]).permute(0, 3, 1, 2) / 255
 
     def __getitems__(self, positions: Sequence[int]) -> PictureBatch:
         index = np.asarray(positions)

@@ -2,7 +2,6 @@
 
 import gzip
 import json
-import shutil
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +10,7 @@ import conceptnet_client
 import msgspec
 import pytest
 import requests
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 import kg
 from tests.support import FACTS, dump_line, give_embedding, kg_command
@@ -161,16 +160,6 @@ def test_a_published_client_needs_only_the_address(site, monkeypatch):
     assert [str(edge) for edge in client.lookup("Ice Cream")] == ["ice cream [IsA] food (weight=1.0)"]
     assert client.lookup("dog")[0].end.sense_label == "n, animal"
     assert len(client.lookup("unheard")) == 0
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("no Chromium on the PATH")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(
-            executable_path=program, args=["--disable-background-networking", "--disable-quic"]
-        )
 
 
 @pytest.fixture

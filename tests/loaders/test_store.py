@@ -35,6 +35,7 @@ def test_regions_are_found_by_id_and_a_corrupt_row_gives_way_to_its_duplicate(st
     ]
     result, table = imported(store, "".join(rows).replace("\n", "\r\n\r\n"))
     assert result == {
+        "extractor": None,
         "name": "table",
         "kind": "regions",
         "count": 2,
@@ -52,7 +53,7 @@ def test_regions_are_found_by_id_and_a_corrupt_row_gives_way_to_its_duplicate(st
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (region_line(1, BOX, [[1, 2]]) + region_line(2, BOX, [[1, 2, 3]]), "line 2: 6 columns and 3 numbers"),
+        (region_line(1, BOX, [[1, 2]]) + region_line(2, BOX, [[1, 2, 3]]), "line 2: each region has values .3."),
         (region_line(1, BOX, [[1e6, 2]]), "--dtype float32"),
         ("a 1 2\nb 1\nc 1 2\n", "line 2"),
         ("a 1 2\nb 1.5 2.5 3.5\nc 1 2\n", "line 2"),

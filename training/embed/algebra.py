@@ -44,7 +44,7 @@ class Algebra:
         """[..., D] and [..., D] -> [...]"""
         if self.norm is None:
             return (queries * entities).sum(-1)
-        return -torch.linalg.vector_norm(queries - entities, self.norm, -1)
+        return _NegativeLength.apply(queries - entities, self.norm)
 
     def grid(self, queries: Tensor, entities: Tensor) -> Tensor:
         """[chunks, N, D] and [chunks, M, D] -> [chunks, N, M]"""
@@ -53,6 +53,23 @@ class Algebra:
         if self.norm == 1:
             return -manhattan(queries, entities)
         return _NegativeDistance.apply(queries, entities)
+
+
+class _NegativeLength(torch.autograd.Function):
+    """-|x|. torch's own norm takes three passes over x on the way back, and this one."""
+
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, norm: int) -> Tensor:
+        ctx.norm, scores = norm, torch.linalg.vector_norm(x, norm, -1).neg_()
+        ctx.save_for_backward(x, scores)
+        return scores
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        x, scores = ctx.saved_tensors
+        return x.sign().mul_(-grad[..., None]) if ctx.norm == 1 else x * (grad / scores.clamp_max(-1e-9))[
+            ..., None
+        ], None
 
 
 class _NegativeDistance(torch.autograd.Function):

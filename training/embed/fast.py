@@ -106,7 +106,10 @@ class FastTrainer:
         state[rows] = squares = state[rows] + torch.linalg.vector_norm(gradient, dim=1).square_() / gradient.shape[1]
         values = table.index_select(0, rows).addcmul_(gradient, (squares + 1e-10).rsqrt_()[:, None], value=-rate)
         if name == "entities" and self.settings.normalise:
-            values = F.normalize(values)
+            values.mul_(torch.linalg.vector_norm(values, dim=1, keepdim=True).clamp_min_(1e-12).reciprocal_())
         if name == "relations" and self.algebra.rotates:
             values = unit_phases(values)
-        table.index_copy_(0, rows, values)
+        if table.is_cpu:  # NumPy copies whole rows, where torch goes number by number.
+            table.numpy()[rows.numpy()] = values.numpy()
+        else:
+            table.index_copy_(0, rows, values)

@@ -22,8 +22,8 @@ class GanExtractor(Extractor):
         if info.stopped:
             note(f"{folder} stopped early: {info.stopped}")
         run.load_weights(gan)
-        super().__init__(folder, gan.critics[-1].get_submodule("features"), gan.shape.size, device)
+        super().__init__(folder, gan, gan.shape.size, device)
 
     def feature_map(self, images: Tensor) -> Tensor:
-        found = self.model(2 * images - 1)
+        found = self.model.critics[-1].features(self.model.centred(images))
         return found / found.square().mean((1, 2, 3), keepdim=True).sqrt().clamp_min(1e-12)  # Its scale is arbitrary.

@@ -17,7 +17,7 @@ _MEASURED, _ROWS, _COLUMNS = 500, 8, 8
 
 
 def _bytes(images: Tensor) -> Tensor:
-    return ((images.float().nan_to_num() + 1) * 127.5).round().byte().permute(0, 2, 3, 1).cpu()
+    return (images.float().nan_to_num() * 255).round().byte().permute(0, 2, 3, 1).cpu()
 
 
 class Sampler:

@@ -15,8 +15,9 @@ class GanSettings(TrainSettings, frozen=True, kw_only=True):
     epochs: Natural = 100  # An epoch draws as many questions as there are images. 0 keeps the untrained network.
     batch_size: Annotated[int, msgspec.Meta(ge=2)] = 32
     optimizer: Literal["adam", "sgd"] = "adam"
-    learning_rate: Positive = 5e-4  # of both networks
-    beta1: Share = 0.5
+    learning_rate: Positive = 1e-3  # of both networks
+    decay: bool = True  # lower it towards zero over the last third of the epochs
+    beta1: Share = 0.0
     critic_steps: Count = 1  # of the discriminator, for each of the generator
     spectral_norm: bool = True  # wgan has its own bound instead
     matching: NonNegative = 0.5  # the weight of telling a question's image from another
@@ -41,11 +42,11 @@ _AS_IN_THE_THESIS: dict[str, dict[str, Any]] = {
 
 
 def presets(model: str) -> dict[str, GanSettings]:
-    plain = {"spectral_norm": False, "matching": 0.0, "augment": False, "average": 0.0, "validate_every": 1}
+    plain = {"spectral_norm": False, "matching": 0.0, "augment": False, "average": 0.0, "decay": False}
     return {
         "default": GanSettings(),
-        "small": GanSettings(channels=16, epochs=40),
-        "thesis": GanSettings(**plain | _AS_IN_THE_THESIS[model]),
+        "small": GanSettings(channels=16, epochs=50),
+        "thesis": GanSettings(**plain | _AS_IN_THE_THESIS[model], beta1=0.5, validate_every=1),
     }
 
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
@@ -56,6 +57,11 @@ class GanTask(Task):
             return [torch.optim.SGD(each, settings.learning_rate) for each in groups]
         return [torch.optim.Adam(each, settings.learning_rate, (settings.beta1, 0.999), fused=True) for each in groups]
 
+    def on_train_epoch_start(self) -> None:
+        left = 1 - self.current_epoch / self.settings.epochs
+        for optimizer in self.trainer.optimizers if self.settings.decay else ():
+            optimizer.param_groups[0]["lr"] = self.settings.learning_rate * min(3 * left, 1)
+
     def _descend(self, number: int, loss: Tensor) -> None:
         optimizer: Any = self.optimizers()[number]  # type: ignore[index]
         optimizer.zero_grad()
@@ -70,6 +76,7 @@ class GanTask(Task):
             for part in (model.text, model.matcher):
                 part.requires_grad_(pretraining)
         text = model.text(batch.question)
+        batch = replace(batch, image=model.centred(batch.image), complement=model.centred(batch.complement))
         if pretraining:
             self._descend(1, loss := self._damsm(batch, batch.image, text))
             return self.record("damsm loss", loss)
@@ -113,7 +120,7 @@ class GanTask(Task):
         images = torch.cat([batch.image, batch.complement])
         images = images if settings.size == fake.shape[2] else F.avg_pool2d(images, settings.size // fake.shape[2])
         images = self._seen(torch.cat([fake.float(), images]))
-        drawn, real, complements = critic(images).tensor_split([count, 2 * count])
+        drawn, real, complements = critic(images, count).tensor_split([count, 2 * count])
         other = real.roll(1, 0).index_put((batch.has_complement,), complements)
         if self.triplets:
             anchor = critic.anchor(sentence).float()

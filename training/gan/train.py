@@ -52,6 +52,7 @@ def train_gan(
         shape = GanArchitecture(model, len(data.vocabulary), settings.size, settings.channels, stages, spectral)
         torch.manual_seed(settings.seed)
         gan = Gan(shape)
+        gan.fit_colours(data.__getitems__(range(0, len(data), len(data) // 256 + 1)).image)
         given = {"train": listed(train), "images": [images], "pairs": [pairs] if pairs else []}
         info = RunInfo(
             task="gan",

@@ -41,6 +41,7 @@ PRESETS = {
         dropout=0.2,
         knowledge_dropout=0.3,
         counting=True,
+        scene=True,
         normalise=True,
         loss="softmax",
         optimizer="adamw",

@@ -43,7 +43,7 @@ function startLive() {
   followAddress();
   ask("/api/info").then((info) => {
     byId("size").textContent = `${info.concepts.toLocaleString()} concepts, ${info.edges.toLocaleString()} edges`;
-  });
+  }, () => byId("size").textContent = "no graph");
 }
 
 function startSaved(answer) {

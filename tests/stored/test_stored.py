@@ -1,0 +1,64 @@
+"""What each release stored must open, whole. The graph is kept as its nodes and relationships, not Neo4j's files."""
+
+import json
+import shutil
+import sqlite3
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from kg.errors import InputError
+from kg.server.database import quoted
+from loaders import FeatureStore
+from tests.support import kg_command, kg_json
+
+
+@pytest.fixture(params=sorted(Path(__file__).parent.glob("*.zip")), ids=lambda path: path.stem)
+def recorded(request, graph, tmp_path, monkeypatch):
+    shutil.unpack_archive(request.param, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    found, ids = json.loads((tmp_path / "recorded.json").read_text()), {}
+    for old, labels, values in found["nodes"]:
+        ids[old] = graph.db.write(f"CREATE (n:{':'.join(labels)} $values) RETURN id(n)", values=values)[0][0]
+    for a, kind, b, values in found["edges"]:
+        query = f"MATCH (a), (b) WHERE id(a) = $a AND id(b) = $b CREATE (a)-[:{quoted(kind)} $values]->(b)"
+        graph.db.write(query, a=ids[a], b=ids[b], values=values)
+    graph.db.write("CREATE INDEX kg_concept_uri IF NOT EXISTS FOR (c:Concept) ON c.uri")
+    return found
+
+
+def test_everything_opens_and_gives_what_it_gave(graph, recorded):
+    assert graph.info() == recorded["info"]
+    assert kg_json("cache", "warm", "dialogs.json")["built"] == 0
+    for task, metrics in recorded["metrics"].items():
+        assert kg_json("evaluate", task) == pytest.approx(metrics)
+    for _ in ("cached", "built again from the graph"):
+        assert kg_command("subgraph", "dialogs.json", "--json") == recorded["subgraphs"]
+        kg_command("cache", "clear")
+    assert kg_json("evaluate", "dialog", "--bundle", "bundle") == pytest.approx(recorded["metrics"]["dialog"])
+    predicted = kg_json("embed", "predict", "dog", "IsA", "?")
+    assert predicted["facts"] == [pytest.approx(each, abs=1e-5) for each in recorded["predicted"]["facts"]]
+    kg_command("report", *recorded["metrics"], "sample")
+    if Path("gan").exists():
+        store = FeatureStore()
+        store.extract("photos", "again", encoder="gan")
+        np.testing.assert_allclose(store.open("again").values, store.open("drawn").values, atol=0.01)
+
+
+def test_a_newer_format_is_refused(graph, recorded):
+    embedding = next(Path("home/embeddings").glob("*/embedding.json"))
+    commands = {
+        Path("dialog/run.json"): ("evaluate", "dialog"),
+        Path("bundle/bundle.json"): ("cache", "import", "bundle"),
+        Path("home/features/regions/table.json"): ("features", "list"),
+        embedding: ("embed", "list"),
+    }
+    for file, command in commands.items():
+        file.write_text(json.dumps({"format": 99}))
+        assert "has format 99" in kg_command(*command, fails=True)
+    sqlite3.connect("home/cache/subgraphs.sqlite").execute("PRAGMA user_version = 99").connection.close()
+    assert "has format 99" in kg_command("cache", "stats", fails=True)
+    graph.db.write("MATCH (s:KgState) SET s.format = 99")
+    with pytest.raises(InputError, match="upgrade conceptdialog"):
+        graph.info()
