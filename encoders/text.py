@@ -39,9 +39,9 @@ class PrefixLSTM(nn.Module):
     sentences have words, and no padding. The first layer's input map runs once a distinct word.
     """
 
-    def __init__(self, word_width: int, width: int, layers: int = 1) -> None:
+    def __init__(self, word_width: int, width: int, layers: int = 1, dropout: float = 0.0) -> None:
         super().__init__()
-        self.width = width
+        self.width, self.dropout = width, nn.Dropout(dropout)
         self.inputs = nn.ModuleList(nn.Linear(width if layer else word_width, 4 * width) for layer in range(layers))
         self.states = nn.ModuleList(nn.Linear(width, 4 * width, bias=False) for _ in range(layers))
 
@@ -54,7 +54,7 @@ class PrefixLSTM(nn.Module):
     def read(self, tree: PrefixTree, words: nn.Embedding, start: Tensor | None = None) -> Tensor:
         """The top layer's output at every node. `start` [roots, width] is each layer's first output and cell."""
         distinct, position = torch.cat(tree.words).unique(return_inverse=True)
-        x = words(distinct)
+        x = self.dropout(words(distinct))
         for layer, (inputs, states) in enumerate(zip(self.inputs, self.states, strict=True)):
             gates = inputs(x) if layer else inputs(x).index_select(0, position)
             x = _run(gates.split([len(level) for level in tree.words]), tree.parents, states, start)

@@ -58,6 +58,7 @@ class Architecture:
     visual_relations: int = 0  # the width of the relation features that are the visual edges, if any
     decoder: Literal["disc", "gen"] = "disc"
     steps: int = 1
+    embedding_dropout: float = 0.0  # of the numbers in the words' vectors
     echo: bool = False
     text: TextEncoderShape | None = None
 
@@ -91,7 +92,7 @@ class DialogModel(nn.Module):
     def _reader(self) -> nn.Module:
         if self.shape.text:
             return SentenceHead(self.words.embedding_dim, self.shape.width)
-        return PrefixLSTM(self.shape.word_width, self.shape.width, self.shape.layers)
+        return PrefixLSTM(self.shape.word_width, self.shape.width, self.shape.layers, self.shape.embedding_dropout)
 
     def forward(self, batch: DialogInputs) -> tuple[Tensor, Focus]:
         """Each round's vector, [B, R, D]. Round t reads the caption, the turns before t and question t."""

@@ -14,7 +14,7 @@ from encoders.attention import masked_softmax
 from encoders.gan.losses import condition_divergence
 
 MODELS = "dcgan", "lsgan", "wgan", "attngan"
-NOISE, TEXT, CONDITION, EMBEDDING = 32, 64, 16, 128
+NOISE, TEXT, CONDITION, STYLE, EMBEDDING = 32, 64, 16, 256, 128
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class WordAttention(nn.Module):
         return hidden + self.join(torch.cat([hidden, context.mT.unflatten(2, hidden.shape[2:])], 1))
 
 
-def _normalised(layer: nn.Module, channels: int) -> nn.Module:
-    return nn.Sequential(layer, nn.BatchNorm2d(channels), nn.ReLU(inplace=True))
+def _normalised(layer: nn.Module, channels: int, norm: type[nn.Module] = nn.BatchNorm2d) -> nn.Module:
+    return nn.Sequential(layer, norm(channels), nn.ReLU(inplace=True))
 
 
 class Generator(nn.Module):
@@ -80,14 +80,21 @@ class Generator(nn.Module):
         super().__init__()
         widths, self.augmented = shape.widths(shape.size)[::-1], shape.model == "attngan"
         self.condition = nn.Linear(TEXT, 2 * CONDITION if self.augmented else CONDITION)
-        first = nn.Sequential(nn.Linear(NOISE + CONDITION, 16 * widths[0], bias=False), nn.Unflatten(1, (-1, 4, 4)))
+        self.style = nn.Sequential(
+            *(_normalised(nn.Linear(each, STYLE), STYLE, nn.BatchNorm1d) for each in (NOISE + CONDITION, STYLE))
+        )
+        self.tint = nn.Linear(STYLE, 3)  # A flat colour is hard to draw with transposed convolutions.
+        first = nn.Sequential(nn.Linear(STYLE, 16 * widths[0], bias=False), nn.Unflatten(1, (-1, 4, 4)))
         self.first = _normalised(first, widths[0])
         self.ups = nn.ModuleList(
             _normalised(nn.ConvTranspose2d(a, b, 4, 2, 1, bias=False), b) for a, b in pairwise(widths)
         )
         self.attentions = nn.ModuleList(map(WordAttention, widths[len(widths) - shape.stages : -1]))
         self.images = nn.ModuleList(nn.ConvTranspose2d(each, 3, 4, 2, 1) for each in widths[-shape.stages :])
-        for each in self.images.parameters():  # The first images are then near the mean one.
+        for each in (
+            *self.images.parameters(),
+            *self.tint.parameters(),
+        ):  # The first images are then near the mean one.
             nn.init.normal_(each, std=0.01)
 
     def forward(self, noise: Tensor, text: Text) -> tuple[list[Tensor], Tensor]:
@@ -99,13 +106,15 @@ class Generator(nn.Module):
             # Outside training the draw is made from the noise, so that samples depend on nothing else.
             draw = torch.randn_like(mean) if self.training else noise[:, :CONDITION].flip(0)
             condition = mean + draw * (log_variance / 2).exp()
-        hidden, images = self.first(torch.cat([noise, condition], 1)).contiguous(memory_format=torch.channels_last), []
+        style = self.style(torch.cat([noise, condition], 1))
+        tint = self.tint(style)[..., None, None] / 8
+        hidden, images = self.first(style).contiguous(memory_format=torch.channels_last), []
         for stage, up in enumerate(self.ups, len(self.attentions) - len(self.ups)):
             if stage >= 0:
-                images.append(self.images[stage](hidden))
+                images.append(self.images[stage](hidden) + tint)
                 hidden = self.attentions[stage](hidden, text)
             hidden = up(hidden)
-        return [*images, self.images[-1](hidden)], cost
+        return [*images, self.images[-1](hidden) + tint], cost
 
 
 def _convolutions(widths: list[int], spectral: bool) -> nn.Sequential:

@@ -39,7 +39,7 @@ def extract_regions(photographs: Photographs, extractor: Extractor, path: Path, 
                 pixels = dict(
                     zip(positions, pool.map(lambda n: _read(photographs, extractor, n), positions), strict=True)
                 )
-                arrays = {}
+                arrays: Columns = {}
                 for batch in _batches(pixels, extractor):
                     for n, columns in zip(batch, extractor(torch.stack([pixels[n] for n in batch])), strict=True):
                         stored = _narrowed(columns, dtype, photographs.names[n])

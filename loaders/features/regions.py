@@ -46,7 +46,7 @@ def import_regions(
     seen: set[str] = set()
     layout = first = None
     for path, records in files:
-        means = []
+        means: list[np.ndarray] = []
         for place, image_id, read in records:
             if (key := image_key(image_id)) in seen:
                 skipped["duplicate"] += 1
@@ -101,4 +101,4 @@ def _profile(means: list[np.ndarray]) -> np.ndarray | None:
     if len(means) < 4 or len(means[0]) < 32:
         return None
     halves = [np.mean(means[start::2], 0) for start in (0, 1)]
-    return sum(halves) if min(map(np.std, halves)) > 0 and np.corrcoef(halves)[0, 1] > 0.8 else None
+    return halves[0] + halves[1] if min(map(np.std, halves)) > 0 and np.corrcoef(halves)[0, 1] > 0.8 else None

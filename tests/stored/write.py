@@ -28,7 +28,9 @@ def write(folder):
     support.kg_command("cache", "export", "bundle", dialogs)
     if hasattr(training, "train_vqa"):
         files = support.write_questions(folder, 4)
-        metrics["vqa"] = training.train_vqa(files, files, "regions", "vqa", sketch=8, knowledge=True, **SMALL)
+        metrics["vqa"] = training.train_vqa(
+            files, files, "regions", "vqa", sketch=8, knowledge=True, word_encoder=None, **SMALL
+        )
         photos = support.write_photographs(folder / "photos", 4)
         training.train_gan(files, photos, "gan", size=32, channels=1, batch_size=2, epochs=1, backbone=None)
         FeatureStore().extract(photos, "drawn", encoder="gan")

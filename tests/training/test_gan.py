@@ -65,7 +65,7 @@ def test_a_discriminator_encodes_images_for_vqa_and_the_report_shows_samples(sto
     assert found["kid"] != found["kid at start"]
     assert kg_json("features", "extract", photos, "--encoder", tmp_path / "gan", "--name", "gan")["count"] == 12
     assert store.open("gan").values.shape == (12 * 16, 64)
-    training.train_vqa(files, files, "gan", tmp_path / "vqa", preset="small", epochs=1)
+    training.train_vqa(files, files, "gan", tmp_path / "vqa", preset="small", epochs=1, word_encoder=models["text"])
     assert training.Chat(training.open_run(tmp_path / "vqa")).about(next(photos.iterdir())).ask("A dog?").regions
     kg_command("report", tmp_path / "gan", tmp_path / "vqa", "--out", tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text()

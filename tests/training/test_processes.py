@@ -1,5 +1,6 @@
 """Two CPU ranks against one process."""
 
+import json
 import subprocess
 import sys
 
@@ -38,17 +39,17 @@ def test_two_spawned_ranks_on_one_server_learn_what_one_process_does(graph, tmp_
 
 def test_two_ranks_under_torchrun(store, tmp_path):
     store.import_files(write_visdial(tmp_path)[1], "regions")
-    files, options = write_questions(tmp_path), STEADY | {"model": "butd"}
+    files, options = write_questions(tmp_path), STEADY | {"model": "butd", "word_encoder": None}
     training.train_vqa(files, files, "regions", tmp_path / "1", preset="small", **options)
     launch = sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", "--rdzv-backend=c10d"
     data = "--train", *files, "--val", *files, "--features", "regions", "--preset", "small", "--out", tmp_path / "2"
-    settings = [f"--set={name}={value}" for name, value in options.items()]
+    settings = [f"--set={name}={json.dumps(value)}" for name, value in options.items()]
     command = *launch, "--rdzv-endpoint=127.0.0.1:0", "-m", "kg", "train", "vqa", *data, *settings, "--devices", "2"
     done = subprocess.run(command, capture_output=True, text=True, timeout=200)
     assert done.returncode == 0, done.stderr
     assert_same_weights(tmp_path / "1", tmp_path / "2")
     with pytest.raises(InputError, match="torchrun or srun has started 1"):
-        training.train_vqa(files, files, "regions", tmp_path / "3", preset="small", nodes=2)
+        training.train_vqa(files, files, "regions", tmp_path / "3", nodes=2, width=8, model="butd")
 
 
 def test_a_gan_trains_on_two_ranks(tmp_path):

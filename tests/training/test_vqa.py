@@ -17,6 +17,7 @@ from tests.support import (
 )
 
 TINY = {"preset": "small", "width": 16, "sketch": 64, "batch_size": 4, "epochs": 4, "learning_rate": 0.01}
+TINY["word_encoder"] = None
 
 
 @pytest.mark.parametrize(
@@ -42,7 +43,7 @@ def test_photographs_to_answers_with_knowledge(graph, models, tmp_path):
     give_embedding(graph)
     photos, files, run = write_photographs(tmp_path / "photos"), write_questions(tmp_path), tmp_path / "run"
     kg_command("features", "extract", photos, "--name", "mine", "--encoder", models["detector"], "--size", 48)
-    (tmp_path / "tiny.yaml").write_text("".join(f"{name}: {value}\n" for name, value in TINY.items()))
+    (tmp_path / "tiny.yaml").write_text("".join(f"{name}: {json.dumps(value)}\n" for name, value in TINY.items()))
     data = "--train", *files, "--val", *files, "--features", "mine", "--config", tmp_path / "tiny.yaml"
     assert kg_json("train", "vqa", *data, "--knowledge", "--threshold", 0, "--out", run)["accuracy"] == 100
 

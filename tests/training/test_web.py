@@ -19,7 +19,9 @@ def served(models, tmp_path_factory):
         patch.setenv("KG_HOME", str(folder))
         photos, files = write_photographs(folder / "photos"), write_questions(folder)
         FeatureStore().extract(photos, "mine", encoder=models["detector"], size=48)
-        training.train_vqa(files, files, "mine", folder / "asker", preset="small", sketch=64, batch_size=4, epochs=3)
+        training.train_vqa(
+            files, files, "mine", folder / "asker", width=16, sketch=64, batch_size=4, epochs=8, dropout=0
+        )
         command = sys.executable, "-m", "kg", "serve", "--port", "0", "--json", "--run", folder / "asker"
         with subprocess.Popen(command, stdout=subprocess.PIPE) as server:
             try:

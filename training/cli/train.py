@@ -73,7 +73,7 @@ def dialog(
     from training.dialog.settings import PRESETS
     from training.dialog.train import fine_tune_dialog, train_dialog
 
-    settings = settings_of(ctx, PRESETS) | {"config": config, "dense": dense}
+    settings = settings_of(ctx, PRESETS) | given(config=config, dense=dense)
     new = given(preset=preset, words=words, concepts=concepts, subgraph_options=subgraph_options(ctx) or None)
     if start and train_dense:
         if new:

@@ -14,6 +14,7 @@ class DialogSettings(SupervisedSettings, frozen=True, kw_only=True):
     decoder: Literal["disc", "gen"] = "disc"
     layers: Count = 2
     word_dropout: Share = 0.0  # of the history
+    embedding_dropout: Share = 0.0
     residual: bool = True
     gnn_relations: str = "thesis"
     option_share: Positive = 1.0  # see `sample_options`

@@ -1,6 +1,7 @@
 """The Lightning task of Visual Dialog."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -92,11 +93,11 @@ class DialogTask(SupervisedTask):
         settings, rate = self.settings, self.settings.learning_rate
         text = set(self.model.words.parameters()) if settings.text_encoder else set()
         tuned = [each for each in self.parameters() if each.requires_grad]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": [each for each in tuned if each not in text]},
             {"params": [each for each in tuned if each in text], "lr": rate * TEXT_RATE},
         ]
-        return self.adamw([each for each in groups if each["params"]])
+        return self.adamw([group for group in groups if group["params"]])
 
     def validate(self) -> tuple[Row, Results]:
         data = self.validation

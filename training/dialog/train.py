@@ -119,9 +119,9 @@ def _new_model(sources: Sources, data: VisDial, gnn: MakeGNN | None) -> DialogMo
     else:
         words = sources.words(data.vocabulary)
     columns = sources.regions.columns
-    same = "model", "width", "layers", "dropout", "knowledge_dropout", "word_dropout", "residual", "decoder", "steps"
+    same = "model width layers dropout knowledge_dropout word_dropout embedding_dropout residual decoder steps"
     shape = Architecture(
-        **{name: getattr(settings, name) for name in same},
+        **{name: getattr(settings, name) for name in same.split()},
         words=len(data.vocabulary),
         word_width=settings.word_width if words is None else words.shape[1],
         region_width=sources.regions.info.dim,

@@ -42,7 +42,7 @@ _AS_IN_THE_THESIS: dict[str, dict[str, Any]] = {
 
 
 def presets(model: str) -> dict[str, GanSettings]:
-    plain = {"spectral_norm": False, "matching": 0.0, "augment": False, "average": 0.0, "decay": False}
+    plain: dict[str, Any] = {"spectral_norm": False, "matching": 0.0, "augment": False, "average": 0.0, "decay": False}
     return {
         "default": GanSettings(),
         "small": GanSettings(channels=16, epochs=50),

@@ -87,9 +87,9 @@ class GanTask(Task):
             fakes, cost = model.generator(noise, text.detach())
         model.critics.requires_grad_(True)
         parts = [self._criticise(critic, batch, fake.detach(), text) for critic, fake in self._stages(fakes)]
-        telling, extra, real, other = zip(*parts, strict=True)
-        self._descend(1, sum(telling) + sum(extra))
-        self.record("discriminator loss", sum(telling) / len(telling))
+        telling, extra, real, other = map(torch.stack, zip(*parts, strict=True))
+        self._descend(1, (telling + extra).sum())
+        self.record("discriminator loss", telling.mean())
         if settings.model == "wgan" and settings.weight_clip:
             for weight in model.critics.parameters():
                 weight.data.clamp_(-settings.weight_clip, settings.weight_clip)

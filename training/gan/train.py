@@ -53,7 +53,7 @@ def train_gan(
         torch.manual_seed(settings.seed)
         gan = Gan(shape)
         gan.fit_colours(data.__getitems__(range(0, len(data), len(data) // 256 + 1)).image)
-        given = {"train": listed(train), "images": [images], "pairs": [pairs] if pairs else []}
+        given: dict[str, list[Any]] = {"train": listed(train), "images": [images], "pairs": [pairs] if pairs else []}
         info = RunInfo(
             task="gan",
             settings=msgspec.to_builtins(settings),

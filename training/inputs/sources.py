@@ -46,7 +46,7 @@ class Sources:
         self.settings, self._bundle, self._concepts = settings, bundle, concepts
         self.regions = store.open(features, "regions")
         self._words = {name: store.vectors(name) for name in ([words] if isinstance(words, str) else words)}
-        self._learned = 0 if self._words or settings.word_encoder else settings.word_width
+        self._width = 0 if self._words and not settings.word_encoder else settings.word_width
         self.subgraphs: Subgraphs | None = None
         self.vectors: Table | None = None
         self.sizes: GraphSizes | None = None
@@ -75,7 +75,7 @@ class Sources:
         return {"max_regions": self.settings.max_regions, "label_seeds": label_seeds and bool(self.regions.info.labels)}
 
     def words(self, vocabulary: Vocabulary) -> torch.Tensor:
-        return starting_words(vocabulary, self._words, self.settings.word_encoder, self._learned)
+        return starting_words(vocabulary, self._words, self.settings.word_encoder, self._width)
 
     def connect(self, model: torch.nn.Module, *sets: Grounded[Any]) -> None:
         """Give the data sets their subgraphs, and the model its relation vectors."""

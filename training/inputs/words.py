@@ -16,17 +16,18 @@ WORD_SPREAD = 0.3  # of the numbers in a word's starting vector
 
 
 def starting_words(
-    vocabulary: Vocabulary, tables: Mapping[str, Table], encoder: str | None, learned: int
+    vocabulary: Vocabulary, tables: Mapping[str, Table], encoder: str | None, width: int
 ) -> torch.Tensor:
-    """`learned` random columns, then the encoder's and each table's, all scaled to one spread.
+    """`width` columns, at random or the encoder's principal components, then each table's, all of one spread.
 
     A word that a table lacks starts at random there.
     """
-    parts = [torch.randn(len(vocabulary), learned)]
+    parts = [torch.randn(len(vocabulary), width)]
     if encoder:
         vectors = torch.from_numpy(word_vectors(encoder, vocabulary.words))
-        vectors = vectors - vectors.mean(0)  # An encoder's vectors all lean one way.
-        parts.append(vectors / vectors.std())
+        left, sizes, _ = torch.linalg.svd(vectors - vectors.mean(0), full_matrices=False)
+        components = (left * sizes)[:, :width]
+        parts[0][:, : components.shape[1]] = components / components.std()
     for name, table in tables.items():
         rows, vectors = map(torch.from_numpy, vocabulary.vectors(table))
         if not len(rows):

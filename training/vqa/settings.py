@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from training.settings import Count, Positive, Share, SupervisedSettings
+from training.settings import WORD_ENCODER, Count, Positive, Share, SupervisedSettings
 
 
 class VqaSettings(SupervisedSettings, frozen=True, kw_only=True):
@@ -36,9 +36,10 @@ PRESETS = {
     "thesis": VqaSettings(),
     "small": VqaSettings(
         width=128,
-        word_width=64,
-        sketch=1024,
-        dropout=0.2,
+        word_width=128,
+        word_encoder=WORD_ENCODER,
+        sketch=512,
+        dropout=0.3,
         knowledge_dropout=0.3,
         counting=True,
         scene=True,
@@ -47,7 +48,7 @@ PRESETS = {
         optimizer="adamw",
         weight_decay=0.1,
         heads=2,
-        epochs=8,
+        epochs=10,
         batch_size=128,
         learning_rate=4e-3,
         warmup_epochs=0.5,

@@ -109,9 +109,8 @@ def train_vqa(
     model = VqaModel(shape, make_gnn or GNNS[settings.gnn])
     model.words.load_state_dict({"weight": start})
     shares = torch.tensor(list(answers.values())) / len(asked)
-    model.classifier[-1].bias.data.copy_(
-        shares.logit()
-    )  # Or the first epochs go to learning that most answers are rare.
+    # Or the first epochs would go to learning that most answers are rare.
+    model.classifier[-1].get_parameter("bias").data.copy_(shares.logit())
     if model.standardiser:
         sample = training.__getitems__(range(0, len(training), len(training) // 1000 + 1))
         model.standardiser.fit(sample.regions[sample.region_mask])
