@@ -12,7 +12,6 @@ import msgspec
 import numpy as np
 import torch
 from common import arguments, report, timed
-from lightning.fabric.utilities import move_data_to_device
 
 import kg
 from encoders.dialog.geometry import box_edges
@@ -22,6 +21,7 @@ from kg.common.tables import Table, write_table
 from loaders import GraphBatcher, VisDial
 from training.dialog.settings import PRESETS
 from training.dialog.task import DialogTask
+from training.inference import on_device
 from training.inputs.knowledge import message_types
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
@@ -87,7 +87,7 @@ def measure(work, task, loss, size, count):
     def steps(count):
         for batch in islice(batches, count):
             optimizer.zero_grad()
-            loss(move_data_to_device(batch, device)).backward()
+            loss(on_device(batch, device)).backward()
             norm = torch.nn.utils.clip_grad_norm_(task.parameters(), 5.0)
             optimizer.step()
         return float(norm)

@@ -1,44 +1,18 @@
 """What the loop needs of a task, and the step and schedule that Visual Dialog and VQA share."""
 
 import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import Any
 
 import lightning
 import torch
-from lightning.fabric.utilities import move_data_to_device
 from torch import Tensor, nn
 
-from kg.common.progress import progress
 from kg.errors import KgError
-from loaders.batches import B, Batches, Grounded
+from loaders.batches import Grounded
 from training.explain import relation_counts
 from training.runs import Results, Row, Run
 from training.settings import SupervisedSettings
-
-
-@contextmanager
-def evaluating(model: nn.Module) -> Iterator[torch.device]:
-    """No dropout and no gradients. Yields the model's device."""
-    was_training = model.training
-    try:
-        with torch.no_grad():
-            yield next(model.eval().parameters()).device
-    finally:
-        model.train(was_training)
-
-
-def walk(
-    data: Batches[B], size: int, device: torch.device, stop: int | None = None, first: int = 0
-) -> Iterator[tuple[slice, B]]:
-    """The batches in order, on the device, each with its place in the data."""
-    count = min(len(data), stop or len(data))
-    with progress("scoring", count) as advance:
-        for start in range(first, count, size):
-            rows = range(start, min(start + size, count))
-            yield slice(start, rows.stop), move_data_to_device(data.__getitems__(rows), device)
-            advance(len(rows))
 
 
 class Task(lightning.LightningModule):

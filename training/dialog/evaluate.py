@@ -13,8 +13,8 @@ from loaders.dense import Relevances
 from loaders.visdial import DialogBatch, VisDial
 from training.dialog.metrics import ndcg, ranks_of, retrieval_metrics
 from training.explain import attended_facts, attended_regions
+from training.inference import evaluating, walk
 from training.runs import Answer, Results, Row
-from training.task import evaluating, walk
 
 _KINDS = {
     "colour": re.compile(r"\bwhat (is the )?colou?r"),

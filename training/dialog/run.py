@@ -21,8 +21,8 @@ from loaders.visdial import MAX_WORDS, VisDial
 from training.dialog.evaluate import explained, require_answers, score_options, summarise
 from training.dialog.metrics import ranks_of
 from training.dialog.settings import DialogSettings
+from training.inference import evaluating, walk
 from training.runs import Answer, Row
-from training.task import evaluating, walk
 from training.trained import Trained
 
 CHAT_BEAM = 3

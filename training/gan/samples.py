@@ -10,8 +10,8 @@ from kg.common.files import new_file, write_json
 from loaders.features.extractors import Grid
 from loaders.vqa.pictures import Pictures
 from training.gan.settings import GanSettings
+from training.inference import evaluating
 from training.runs import Row, Run
-from training.task import evaluating
 
 _MEASURED, _ROWS, _COLUMNS = 500, 8, 8
 

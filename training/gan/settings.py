@@ -45,7 +45,7 @@ def presets(model: str) -> dict[str, GanSettings]:
     plain: dict[str, Any] = {"spectral_norm": False, "matching": 0.0, "augment": False, "average": 0.0, "decay": False}
     return {
         "default": GanSettings(),
-        "small": GanSettings(channels=16, epochs=50),
+        "small": GanSettings(channels=16, epochs=30),
         "thesis": GanSettings(**plain | _AS_IN_THE_THESIS[model], beta1=0.5, validate_every=1),
     }
 

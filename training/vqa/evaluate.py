@@ -8,8 +8,8 @@ from kg.questions import Question
 from loaders.vqa.answers import accuracy, matches, normalise, simple_accuracy
 from loaders.vqa.dataset import VQA
 from training.explain import attended_facts, attended_regions
+from training.inference import evaluating, walk
 from training.runs import Answer, Results, Row
-from training.task import evaluating, walk
 
 _EXAMPLES = 8
 
