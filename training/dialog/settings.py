@@ -4,7 +4,7 @@ from typing import Literal
 
 import msgspec
 
-from training.settings import Count, NonNegative, Positive, Share, SupervisedSettings
+from training.settings import WORD_ENCODER, Count, NonNegative, Positive, Share, SupervisedSettings
 
 
 class DialogSettings(SupervisedSettings, frozen=True, kw_only=True):
@@ -58,5 +58,17 @@ _SMALL = DialogSettings(
 PRESETS = {
     "thesis": DialogSettings(),
     "small": _SMALL,
-    "best": msgspec.structs.replace(_SMALL, echo=True),
+    "best": msgspec.structs.replace(
+        _SMALL,
+        model="kbgn",
+        width=128,
+        word_width=128,
+        word_encoder=WORD_ENCODER,
+        echo=True,
+        dropout=0.1,
+        embedding_dropout=0.3,
+        option_share=0.1,
+        epochs=6,
+        learning_rate=4e-3,
+    ),
 }
