@@ -111,7 +111,9 @@ def _read_table(path: Path, before: int) -> list[Question]:
         raise InputError(f"{path} needs a row that names its columns: image, question and, for training, answer")
     if at:
         note(f"{path}: read the lines before line {top[at][0]} as a title")
-    answers = [n for n, name in enumerate(names) if name.rstrip("0123456789") in _NAMES["answer"]]
+    stems = [name.rstrip("0123456789") for name in names]
+    answer = next((name for name in _NAMES["answer"] if name in stems), None)
+    answers = [n for n, stem in enumerate(stems) if stem == answer]
     if twice := [name for name, n in Counter(names).items() if n > 1 and name in _NAMES["image"] + _NAMES["question"]]:
         raise InputError(f"{path}, line {top[at][0]}: two columns are named {twice[0]}")
     questions: list[Question] = []

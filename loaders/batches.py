@@ -55,7 +55,7 @@ def _as_is(batch: Any) -> Any:
 
 def join_images(table: Table, ids: Sequence[object], place: Callable[[int], str], items: str) -> np.ndarray:
     """Each image's position in the table. `place` names an item whose image is absent."""
-    positions = find_images(table, ids)
+    positions = find_images(table.index, ids)
     if len(absent := np.flatnonzero(positions < 0)):
         raise InputError(
             f"{place(absent[0])}: the table {table.path.name!r} has no regions for this image "

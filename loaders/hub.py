@@ -67,6 +67,7 @@ def word_vectors(encoder: str, words: Sequence[str], device: str | None = None) 
     """One fixed vector a word: the mean of the encoder's last layer when it reads the word alone."""
     tokenizer = pretrained("AutoTokenizer", encoder)
     model = pretrained("AutoModel", encoder, dtype=torch.float32).to(choose_device(device))
+    model = model.get_encoder() if model.config.is_encoder_decoder else model
     ids = [each or [0] for each in tokenizer(list(words), truncation=True, max_length=64)["input_ids"]]
     lengths, vectors = np.array(list(map(len, ids))), np.zeros((len(words), model.config.hidden_size), np.float32)
     with progress("encoding words", len(words)) as advance:

@@ -48,7 +48,7 @@ class Chat:
         if isinstance(image, str) and not Path(image).exists():
             table = self.run.regions()
             self.run.check_regions(table, image)
-            if (position := find_images(table, [image])[0]) < 0:
+            if (position := find_images(table.index, [image])[0]) < 0:
                 raise InputError(f"{image} is neither a file nor an image of the table {table.path.name!r}")
             return Conversation(self, table, table.keys[position], caption)
         with self.lock:

@@ -1,14 +1,17 @@
 """The Lightning loop that every task trains in: progress, logs, and a checkpoint after each epoch."""
 
+import hashlib
 import logging
 import time
 import warnings
 from collections.abc import Callable
 from contextlib import ExitStack
+from pathlib import Path
 from typing import Any
 
 import lightning
 import torch
+import xxhash
 from lightning.pytorch.callbacks import ModelCheckpoint
 from lightning.pytorch.loggers import TensorBoardLogger
 from lightning.pytorch.plugins import TorchCheckpointIO
@@ -110,7 +113,9 @@ def _fit(task: Task, data: Batches[Any], batches: SharedBatches, run: Run) -> No
     settings, gpu = batches.settings, torch.cuda.is_available()
     log = _Epochs(run, settings)
     saver = ModelCheckpoint(run.folder, run.checkpoint.stem, save_on_train_epoch_end=True, enable_version_counter=False)
-    if (resume := run.checkpoint.exists()) and is_first():
+    if resume := run.checkpoint.exists():
+        batches.set_epoch(run.epochs_done())  # Workers start to load before Lightning says which epoch it is.
+    if resume and is_first():
         note(f"resuming the training in {run.folder}")
     with warnings.catch_warnings(), log.bar:
         _quieten()
@@ -136,6 +141,15 @@ def _fit(task: Task, data: Batches[Any], batches: SharedBatches, run: Run) -> No
             raise KgError("the training was stopped; repeat the command to resume it") from error
 
 
+def _checksum(info: RunInfo) -> str:
+    digest = xxhash.xxh3_64()
+    for path in (Path(name) for split in info.files for name in info.paths(split)):
+        if path.is_file():
+            with path.open("rb") as file:
+                hashlib.file_digest(file, lambda: digest)  # type: ignore[arg-type, return-value]
+    return digest.hexdigest()
+
+
 def train_into(
     run: Run,
     info: RunInfo,
@@ -151,6 +165,7 @@ def train_into(
     if not is_first():
         _fit(task, data, batches, run)
         return {}
+    info.checksum = _checksum(info)
     with run.training(info):
         if keep:
             keep()

@@ -2,6 +2,7 @@
 
 import csv
 import math
+import pickle
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
@@ -29,10 +30,13 @@ class TablePin(msgspec.Struct, frozen=True):
     extractor: str | None = None
     encoder: dict[str, Any] | None = None
     labelled: bool = False
+    layout: str = ""
 
     @classmethod
     def of(cls, name: str, table: Table) -> "TablePin":
-        return cls(name, table.info.id, table.info.extractor, table.info.encoder, bool(table.info.labels))
+        info = table.info
+        layout = ", ".join(f"{k} {v.shape[-1]}" for k, v in sorted(info.columns.items()) if k not in ("ends", "labels"))
+        return cls(name, info.id, info.extractor, info.encoder, bool(info.labels), layout)
 
 
 class RunInfo(msgspec.Struct, kw_only=True):
@@ -41,6 +45,7 @@ class RunInfo(msgspec.Struct, kw_only=True):
     settings: dict[str, Any]
     architecture: dict[str, Any]
     files: dict[str, str | list[str]]  # the training and validation data
+    checksum: str = ""  # of those files
     regions: TablePin | None = None
     words: list[TablePin] = []
     concepts: TablePin | None = None
@@ -112,6 +117,14 @@ class Run:
 
     def write(self, info: RunInfo) -> None:
         write_json(self.folder / "run.json", info)
+
+    def epochs_done(self) -> int:
+        import torch
+
+        try:
+            return torch.load(self.checkpoint, "cpu", weights_only=True, mmap=True)["epoch"] + 1
+        except (RuntimeError, OSError, KeyError, pickle.UnpicklingError) as error:
+            raise InputError(f"{self.checkpoint} is damaged, or is not ours; remove it to start again") from error
 
     def history(self) -> list[Row]:
         with (self.folder / "metrics.csv").open(newline="") as file:

@@ -17,7 +17,7 @@ from loaders.hub import PieceVocabulary, choose_device
 from loaders.vocabulary import Vocabulary
 from training.inputs.knowledge import batcher, subgraphs_of_run
 from training.inputs.plugin import OWN, choose_gnn
-from training.runs import Answer, Run
+from training.runs import Answer, Run, TablePin
 from training.settings import SupervisedSettings
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ class Trained:
         own = self.info.pin is not None and self.settings.gnn_name() == OWN
         if own != (gnn is not None):
             raise InputError(
-                f"{folder} was trained with a GNN of your own; name it again with --gnn FILE:CLASS"
+                f"{folder} was trained with a GNN of your own; name it again with --gnn FILE:CLASS to evaluate, predict or chat"
                 if own
                 else f"{folder} has no GNN of your own, so leave out --gnn"
             )
@@ -75,12 +75,16 @@ class Trained:
         return {"vocabulary": self.vocabulary, "max_regions": self.settings.max_regions, "label_seeds": label_seeds}
 
     def check_regions(self, regions: Table, place: str) -> None:
-        found, pinned = regions.info, self.pinned
+        found, pinned = TablePin.of(regions.path.name, regions), self.pinned
         if found.id != pinned.id and not (found.extractor and found.extractor == pinned.extractor):
             raise InputError(
                 f"{place}: its regions are in the table {regions.path.name!r}, which is not the one that "
                 f"{self.run.folder} was trained on, nor of the same extractor ({found.extractor or 'unnamed'}, against "
                 f"{pinned.extractor or 'unnamed'})"
+            )
+        if found.id != pinned.id and found.layout != pinned.layout:
+            raise InputError(
+                f"{place}: its regions in {found.name!r} have {found.layout}, and the run needs {pinned.layout}"
             )
 
     def graphs(self, dialogs: Sequence["Dialog"] = ()) -> GraphBatcher | None:

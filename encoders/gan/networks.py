@@ -13,7 +13,6 @@ from torch.nn import functional as F
 from encoders.attention import masked_softmax
 from encoders.gan.losses import condition_divergence
 
-MODELS = "dcgan", "lsgan", "wgan", "attngan"
 NOISE, TEXT, CONDITION, STYLE, EMBEDDING = 32, 64, 16, 256, 128
 
 

@@ -1,11 +1,10 @@
 """Joining images by id, however a file writes one."""
 
 import re
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 
 import numpy as np
-
-from kg.common.tables import Table
 
 IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|avif)$", re.IGNORECASE)
 _COCO_NAME = re.compile(r"(?:(?:COCO|VisualDialog)_[a-z]+\d{4}_)?0*(\d+)(?:\.jpg)?", re.ASCII)
@@ -20,18 +19,41 @@ def image_key(image_id: object) -> str:
     return match[1] if (match := _COCO_NAME.fullmatch(text)) else text
 
 
-def image_keys(image_id: object) -> list[str]:
-    r"""The keys that an id or a file's name may be stored under, the most exact first.
+def _path_key(name: str) -> str:
+    folder, slash, base = IMAGE_SUFFIX.sub("", name.strip().replace("\\", "/").removeprefix("./")).rpartition("/")
+    return folder + slash + image_key(base)
 
-    >>> image_keys("trip\\007.PNG")
-    ['trip\\007.PNG', 'trip/007', '7']
+
+def keys_of_files(names: Sequence[str]) -> list[str]:
+    """Each path without its suffix, or whole where two would otherwise be one.
+
+    >>> keys_of_files(["val/COCO_val2014_000000000009.jpg", "cat.jpg", "cat.png"])
+    ['val/9', 'cat.jpg', 'cat.png']
     """
-    path = IMAGE_SUFFIX.sub("", str(image_id).strip().replace("\\", "/"))
-    return [image_key(image_id), image_key(path), image_key(path.rpartition("/")[2])]
+    keys = list(map(_path_key, names))
+    uses = Counter(keys)
+    return [key if uses[key] == 1 else name for key, name in zip(keys, names, strict=True)]
 
 
-def find_images(table: Table, ids: Iterable[object]) -> np.ndarray:
-    """Each image's position in a table, or -1."""
-    index, names = table.index, list(map(str, ids))
-    found = {name: next((index[key] for key in image_keys(name) if key in index), -1) for name in set(names)}
-    return np.array([found[name] for name in names], np.int64)
+def find_images(index: Mapping[str, int], ids: Iterable[object]) -> np.ndarray:
+    r"""Each image's position, or -1. An id may have more or fewer leading folders than its key, but no other ones.
+
+    >>> find_images({"a/7": 0, "b/7": 1, "a/8": 2}, ["x\\b\\007.PNG", 8, 7, "b/8.jpg"]).tolist()
+    [1, 2, -1, -1]
+    """
+    by_base: dict[str, list[tuple[str, int]]] = defaultdict(list)
+
+    def find(name: str) -> int:
+        for key in (name, image_key(name), wanted := _path_key(name)):
+            if key in index:
+                return index[key]
+        if not by_base:
+            for key, position in index.items():
+                by_base[(path := _path_key(key)).rpartition("/")[2]].append((f"/{path}", position))
+        alike = by_base.get(wanted.rpartition("/")[2], ())
+        found = [position for path, position in alike if path.endswith(f"/{wanted}") or f"/{wanted}".endswith(path)]
+        return found[0] if len(found) == 1 else -1
+
+    names = list(map(str, ids))
+    positions = {name: find(name) for name in set(names)}
+    return np.array([positions[name] for name in names], np.int64)

@@ -16,7 +16,7 @@ def with_labels(dialogs: Sequence[Dialog], regions: Table) -> list[Dialog]:
     them as it does any text.
     """
     labelled = []
-    for dialog, position in zip(dialogs, find_images(regions, (each.image_id for each in dialogs)), strict=True):
+    for dialog, position in zip(dialogs, find_images(regions.index, (each.image_id for each in dialogs)), strict=True):
         if position < 0:
             raise InputError(f"the table {regions.path.name!r} has no regions for the image {dialog.image_id}")
         names = list(dict.fromkeys(filter(None, regions.labels(position))))

@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from kg.common.image_ids import IMAGE_SUFFIX
+from kg.common.image_ids import keys_of_files
 from kg.common.progress import progress
 from kg.errors import InputError
 from loaders.features.regions import Columns, Record
@@ -60,8 +60,9 @@ def read_npz(path: Path) -> Iterator[Record]:
     if not files:
         raise InputError(f"{path} holds no .npz files; for photographs, use `kg features extract`")
     with progress(f"reading {path.name}", len(files)) as advance:
-        for file in files:
-            yield Record(str(file), IMAGE_SUFFIX.sub("", file.stem), partial(read, file))
+        names = [file.relative_to(path if path.is_dir() else path.parent).with_suffix("").as_posix() for file in files]
+        for file, key in zip(files, keys_of_files(names), strict=True):
+            yield Record(str(file), key, partial(read, file))
             advance(1)
 
 

@@ -63,11 +63,14 @@ class Extractor:
 
 class _Pretrained(Extractor):
     def __init__(self, encoder: str, kind: str, size: int, device: str | None) -> None:
-        super().__init__(encoder, pretrained(kind, encoder, dtype=torch.float32), size, device)
+        model = pretrained(kind, encoder, dtype=torch.float32)
+        super().__init__(encoder, getattr(model, "vision_model", model), size, device)  # CLIP also reads text.
         if "pixel_values" not in inspect.signature(self.model.forward).parameters:
             raise InputError(f"{encoder} does not read images; for a table of words, pass --words")
         processor = pretrained("AutoImageProcessor", encoder)
         known = getattr(processor, "data_config", None) or {"mean": processor.image_mean, "std": processor.image_std}
+        if not getattr(processor, "do_normalize", True):
+            known = {"mean": [0.0], "std": [1.0]}
         self.mean, self.spread = (torch.tensor(known[k], device=self.device)[:, None, None] for k in ("mean", "std"))
 
     def _run(self, images: Tensor) -> Any:
@@ -152,4 +155,9 @@ def open_extractor(encoder: str = DEFAULT_ENCODER, size: int | None = None, devi
             raise InputError(f"{encoder} is a {task} run, which cannot encode images")
         return added[0].load()(encoder, size, device)
     detects = any(name.endswith("ObjectDetection") for name in pretrained("AutoConfig", encoder).architectures or ())
-    return (Detector if detects else Grid)(encoder, size, device)
+    extractor = (Detector if detects else Grid)(encoder, size, device)
+    try:
+        extractor(torch.zeros(1, extractor.size, extractor.size, 3, dtype=torch.uint8))
+    except (ValueError, TypeError, AttributeError, RuntimeError) as error:
+        raise InputError(f"{encoder} cannot encode an image of {extractor.size} pixels alone: {error}") from error
+    return extractor

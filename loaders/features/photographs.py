@@ -5,7 +5,7 @@ import os
 import warnings
 import zipfile
 import zlib
-from collections import Counter
+from collections.abc import Iterable
 from pathlib import Path
 from typing import IO
 
@@ -13,7 +13,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from kg.common.files import PathLike
-from kg.common.image_ids import IMAGE_SUFFIX, image_keys
+from kg.common.image_ids import IMAGE_SUFFIX, find_images, keys_of_files
 from kg.errors import InputError
 
 MAX_PIXELS = 120_000_000
@@ -43,10 +43,7 @@ def read_photograph(file: PathLike | IO[bytes], name: str, side: int | None = No
 
 
 class Photographs:
-    """`names` are paths within the folder or zip, and `keys` the ids that they have in a table.
-
-    A key is the file's name without its suffix, or more of its path where two files would share that.
-    """
+    """`names` are paths within the folder or zip, and `keys` the ids that they have in a table."""
 
     def __init__(self, path: PathLike) -> None:
         self.path, self._archive = Path(path), None
@@ -64,16 +61,11 @@ class Photographs:
         if not stamps:
             raise InputError(f"{path} holds no images")
         self.names, self.stamps = sorted(stamps), stamps
-        choices = [image_keys(name) for name in self.names]
-        uses = Counter(key for each in choices for key in set(each))
-        self.keys = [next((key for key in reversed(each) if uses[key] == 1), "") for each in choices]
-        if "" in self.keys:
-            raise InputError(f"{path}: {self.names[self.keys.index('')]} has the same id as another file; rename one")
-        self.index = dict(zip(self.keys, range(len(self.keys)), strict=True))
+        self.keys = keys_of_files(self.names)
 
-    def find(self, image_id: object) -> int:
-        """An image's position, or -1."""
-        return next((self.index[key] for key in image_keys(image_id) if key in self.index), -1)
+    def find(self, ids: Iterable[object]) -> np.ndarray:
+        """Each image's position, or -1."""
+        return find_images({key: position for position, key in enumerate(self.keys)}, ids)
 
     def read(self, position: int, side: int | None = None) -> Image.Image:
         name = self.names[position]

@@ -42,13 +42,13 @@ def normalise(answer: str) -> str:
 
 
 def matches(predicted: str, truths: Sequence[str]) -> int:
-    """Both sides are normalised where the truths differ, and also where a question has only one.
+    """Both sides are normalised where the truths differ, and also where a question has fewer than four.
 
-    >>> matches("2", ["two", "2", "3"]), matches("2", ["two"] * 10), matches("2", ["Two"])
-    (2, 0, 1)
+    >>> matches("2", ["two", "2", "3"]), matches("2", ["two"] * 10), matches("2", ["Two", "Two"])
+    (2, 0, 2)
     """
     truths = [" ".join(each.split()) for each in truths]
-    if len(truths) > 1 and len(set(truths)) == 1:
+    if len(truths) > 3 and len(set(truths)) == 1:
         return truths.count(" ".join(predicted.split()))
     return list(map(normalise, truths)).count(normalise(predicted))
 

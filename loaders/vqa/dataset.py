@@ -42,7 +42,12 @@ def common_answers(questions: Sequence[Question], least: int) -> dict[str, int]:
     if len(counts) < 2:
         raise InputError(f"{questions[0].place}: every question has the same answer, so there is nothing to learn")
     kept = {answer: n for answer, n in counts.most_common() if n >= least}
-    return kept if 2 * sum(kept.values()) >= len(questions) and len(kept) > 1 else dict(counts.most_common())
+    if 2 * sum(kept.values()) < len(questions) or len(kept) < 2:
+        kept = dict(counts.most_common())
+    # The official accuracy compares spellings where all the human answers agree, so each takes its commonest.
+    said = Counter(answer for each in questions for answer in each.answers)
+    spelling = {normalise(answer): answer for answer, _ in reversed(said.most_common())}
+    return {spelling[answer]: n for answer, n in kept.items()}
 
 
 class VQA(Grounded[VqaBatch]):
@@ -70,7 +75,7 @@ class VQA(Grounded[VqaBatch]):
         self._tokens = self.vocabulary.encode(texts, MAX_WORDS)
         dialogs = [each.dialog() for each in questions]
         self.grounded = with_labels(dialogs, regions) if label_seeds else dialogs
-        column = {answer: n for n, answer in enumerate(answers)}
+        column = {normalise(answer): n for n, answer in enumerate(answers)}
         scores = [
             [(column[answer], score) for answer, score in soft_scores(each.answers).items() if answer in column]
             for each in (questions if column else ())

@@ -37,7 +37,7 @@ class Pictures(Batches[PictureBatch]):
         self, questions: Sequence[Question], images: PathLike, size: int, scratch: Path, pairs: PathLike | None = None
     ) -> None:
         self.questions, self.size, photographs = questions, size, Photographs(images)
-        found = np.array([photographs.find(each.image_id) for each in questions])
+        found = photographs.find(each.image_id for each in questions)
         if len(absent := np.flatnonzero(found < 0)):
             first = questions[absent[0]]
             raise InputError(

@@ -42,7 +42,7 @@ def test_an_image_past_the_limit_is_refused_before_it_is_decoded(tmp_path, monke
         read_photograph(tmp_path / "vast.png", "vast.png")
 
 
-def test_ids_are_names_and_take_more_of_the_path_only_where_they_clash(tmp_path):
+def test_an_id_finds_its_file_with_or_without_folders_but_never_in_another(tmp_path):
     for name in (
         "a/1.jpg",
         "b/1.jpg",
@@ -55,8 +55,8 @@ def test_ids_are_names_and_take_more_of_the_path_only_where_they_clash(tmp_path)
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).touch()
     found = Photographs(tmp_path)
-    assert found.keys == ["a/1", "b/1", "b/cat.jpg", "b/cat.png", "9"]
-    assert [found.find(each) for each in ("b\\1.jpg", 9, "1", "b/cat.png")] == [1, 4, -1, 3]
+    assert found.keys == ["a/1", "b/1", "b/cat.jpg", "b/cat.png", "c/9"]
+    assert found.find(["b\\1.jpg", 9, "1", "b/cat.png", "val/9.jpg"]).tolist() == [1, 4, -1, 3, -1]
 
 
 def test_a_detector_gives_boxes_and_labels_and_reports_what_it_cannot_read(store, models, tmp_path):
@@ -93,8 +93,8 @@ def test_an_interrupted_extraction_goes_on_where_it_was(store, models, tmp_path,
     call, sizes = Extractor.__call__, []
 
     def counted(extractor, pixels):
-        sizes.append(len(pixels))
-        return 1 / 0 if len(sizes) == 3 else call(extractor, pixels)
+        sizes.extend([len(pixels)] if pixels.any() else [])
+        return 1 / 0 if pixels.any() and len(sizes) == 3 else call(extractor, pixels)
 
     monkeypatch.setattr(Extractor, "__call__", counted)
     with pytest.raises(ZeroDivisionError):

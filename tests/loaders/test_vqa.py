@@ -7,8 +7,10 @@ from hypothesis import strategies as st
 
 from kg import read_questions
 from kg.errors import InputError
+from kg.questions import Question
 from loaders import VQA
 from loaders.vqa.answers import accuracy, matches, normalise
+from loaders.vqa.dataset import common_answers
 from tests.support import write_questions, write_visdial
 
 
@@ -42,7 +44,7 @@ def test_annotations_of_another_split_are_refused(tmp_path):
     [
         'image,question,answer\n007.png,"Red, or blue?",red\nb.jpg,How many?,2\n',
         '\ufeffMy questions\r\n\r\nAnswer;Image ID;QUESTION\r\nred;007.png;Red, or blue?\r\n;;\r\n2;b.jpg;"How many?"',
-        "file_name\tquestion\tanswer_1\tanswer_2\tnote\n007.png\tRed, or blue?\tred\nb.jpg\tHow many?\t\t2\tchecked\n",
+        "file_name\tquestion\tanswer_1\tanswer_2\tlabel\n007.png\tRed, or blue?\tred\nb.jpg\tHow many?\t\t2\tchecked\n",
     ],
 )
 def test_a_table_as_people_save_it(tmp_path, text):
@@ -67,3 +69,10 @@ def test_a_bad_table_is_named(tmp_path, text, message):
     (tmp_path / "q.csv").write_text(text)
     with pytest.raises(InputError, match=message):
         read_questions(tmp_path / "q.csv")
+
+
+def test_an_answer_keeps_its_commonest_spelling_so_that_unanimous_answers_match():
+    questions = [
+        Question(n, n, "", said) for n, said in enumerate((["T-shirt"] * 10, ["t shirt", "t shirt", "no"], ["No"]))
+    ]
+    assert common_answers(questions, 1) == {"T-shirt": 2, "no": 1}

@@ -105,7 +105,7 @@ def test_a_run_answers_new_text_from_the_present_graph_and_says_so(graph, files,
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(files, tmp_path, monkeypatch):
-    settings = TINY | {"epochs": 3}
+    settings = TINY | {"epochs": 3, "workers": 1}
     training.train_dialog(*files, tmp_path / "whole", **settings)
     step = DialogTask.training_step
     with monkeypatch.context() as patch:
@@ -118,6 +118,10 @@ def test_an_interrupted_training_resumes_to_the_same_weights(files, tmp_path, mo
         training.evaluate_dialog(tmp_path / "broken")
     with pytest.raises(InputError, match="other settings"):
         training.train_dialog(*files, tmp_path / "broken", **TINY)
+    files[0].write_text((text := files[0].read_text()) + " ")
+    with pytest.raises(InputError, match="checksum"):
+        training.train_dialog(*files, tmp_path / "broken", **settings)
+    files[0].write_text(text)
     training.train_dialog(*files, tmp_path / "broken", **settings)
     whole, resumed = (
         safetensors.torch.load_file(tmp_path / name / "model.safetensors") for name in ("whole", "broken")
@@ -153,6 +157,7 @@ print(json.dumps(training.evaluate_dialog("run")))
     ("change", "message"),
     [
         ({"model": "kbgn-gnc"}, "kbgn-gcn"),
+        ({"model": "kbgn", "subgraphs": "shuffled"}, "no graph to shuffle"),
         ({"epoch": 1}, "epochs"),
         ({"epochs": 0}, "epochs"),
         ({"preset": "smal"}, "small"),

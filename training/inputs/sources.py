@@ -13,6 +13,7 @@ from encoders.knowledge.transe import TranslationGNN
 from kg.common.files import PathLike
 from kg.common.progress import note
 from kg.common.tables import Table
+from kg.errors import InputError
 from kg.subgraphs.service import Subgraphs
 from loaders.batches import Grounded
 from loaders.features.store import FeatureStore
@@ -42,6 +43,8 @@ class Sources:
         bundle: PathLike | None = None,
         graph: "Graph | None" = None,
     ) -> None:
+        if settings.subgraphs == "shuffled" and not gnn:
+            raise InputError("this model has no graph to shuffle; choose one with a GNN, or for VQA add --knowledge")
         store = FeatureStore(graph.home if graph else None)
         self.settings, self._bundle, self._concepts = settings, bundle, concepts
         self.regions = store.open(features, "regions")
@@ -85,6 +88,13 @@ class Sources:
             data.graphs = batcher(self.subgraphs, self.vectors, self.settings, self.subgraphs.pin)
             if self._bundle:  # A bundle can build nothing, so this refuses a miss before the first step.
                 self.subgraphs.warm(data.grounded)
+        if graphs := sets[0].graphs:
+            graphs(sets[0].grounded[:100], sets[0].grounded)
+            if not graphs.coverage():
+                raise InputError(
+                    f"the table {self.vectors.path.name!r} has no vector for the first subgraphs' concepts"
+                )
+            note(f"{graphs.coverage():.1%} of the first subgraphs' concepts have their own or their words' vectors")
         for module in model.modules():
             if isinstance(module, TranslationGNN):
                 module.relations.copy_(edge_vectors(self.subgraphs))

@@ -83,7 +83,7 @@ def _relations(groups: Sequence[Group]) -> str:
 
 def _picture(example: Answer, photographs: Photographs | None) -> str:
     width, height, drawn = 320, 240, ""
-    if photographs and (position := photographs.find(example.image_id)) >= 0:
+    if photographs and (position := photographs.find([example.image_id])[0]) >= 0:
         image = photographs.read(position, width)
         height = max(width * image.height // image.width, 1)
         drawn = f'<image width="{width}" height="{height}" href="{address_of(image.resize((width, height)))}"/>'

@@ -28,7 +28,7 @@ class Group:
 def _description(info: RunInfo, results: Results | None) -> dict[str, Any]:
     return {name: value for name, value in info.settings.items() if name not in _NO_DIFFERENCE} | {
         "train": info.files["train"],
-        "start": info.files.get("start"),
+        "start": "start" in info.files,
         "val": results.data if results else info.files.get("val"),
         "features": info.regions and f"{info.regions.name} {info.regions.id[:4]}",
         "words": ", ".join(each.name for each in info.words) or None,

@@ -10,7 +10,7 @@ from torch.nn import functional as F
 from encoders.knowledge import GNNS, MakeGNN
 from encoders.vqa.model import MODELS, VqaArchitecture, VqaModel
 from kg.common.files import Files, PathLike, listed
-from kg.errors import unknown
+from kg.errors import InputError, unknown
 from kg.questions import read_questions, require_answers
 from loaders.vqa.dataset import VQA, VqaBatch, common_answers
 from training.inputs.plugin import choose_gnn
@@ -76,6 +76,8 @@ def train_vqa(
         raise unknown("model", settings.model, MODELS)
     if not name and settings.gnn not in GNNS:
         raise unknown("GNN", settings.gnn, GNNS)
+    if settings.gnn != "gcn" and not settings.knowledge:
+        raise InputError("the setting gnn needs knowledge=true")
     run.check_usable()
     sources = Sources(
         settings,
