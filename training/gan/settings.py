@@ -28,7 +28,7 @@ class GanSettings(TrainSettings, frozen=True, kw_only=True):
     penalty: NonNegative = 10.0  # the weight of wgan's gradient penalty
     weight_clip: Positive | None = None  # bounds wgan's weights, in the place of that penalty
     damsm_epochs: Natural = 3  # attngan's first, which train only its DAMSM
-    damsm_weight: NonNegative = 0.2
+    damsm_weight: NonNegative = 0.02
     backbone: str | None = "timm/resnet18.a1_in1k"  # on whose features the distance is measured
     validate_every: Natural = 10
 
