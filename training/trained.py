@@ -49,7 +49,7 @@ class Trained:
         own = self.info.pin is not None and self.settings.gnn_name() == OWN
         if own != (gnn is not None):
             raise InputError(
-                f"{folder} was trained with a GNN of your own; name it again with --gnn FILE:CLASS to evaluate, predict or chat"
+                f"{folder} was trained with a GNN of your own; evaluate, predict and chat take it as --gnn FILE:CLASS"
                 if own
                 else f"{folder} has no GNN of your own, so leave out --gnn"
             )

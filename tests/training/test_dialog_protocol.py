@@ -144,6 +144,8 @@ def test_the_report_groups_seeds_and_compares_the_controls(files, tmp_path):
     ]
     assert found[0]["a - b"] == pytest.approx(np.mean([mrr["shuffled", n] - mrr["true", n] for n in (0, 1)]))
     page = (tmp_path / "page.html").read_text()
+    (backwards,) = training.write_report([runs["shuffled", 0], runs["true", 0]], tmp_path / "other.html")["differences"]
+    assert (backwards["a"], backwards["b"]) == ("kbgn-gcn", "kbgn-gcn subgraphs=shuffled")
     assert all(each in page for each in ("±", "By round", "By question type", "atlocation", "Turns", "Facts", "<rect"))
 
 

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import msgspec
 import numpy as np
 from scipy import stats
 
+from training.dialog.settings import DialogSettings
 from training.runs import Results, Run, RunInfo
 from training.settings import MACHINE_SETTINGS
+from training.vqa.settings import VqaSettings
 
 _NO_DIFFERENCE = "seed", "validate_every", *MACHINE_SETTINGS
+_USUAL = {"subgraphs": "true", "blind": False, "knowledge": False, "decoder": "disc"}  # A label names any other.
 
 
 @dataclass
@@ -26,7 +30,9 @@ class Group:
 
 
 def _description(info: RunInfo, results: Results | None) -> dict[str, Any]:
-    return {name: value for name, value in info.settings.items() if name not in _NO_DIFFERENCE} | {
+    kind = VqaSettings if info.task == "vqa" else DialogSettings
+    settings = msgspec.structs.asdict(msgspec.convert(info.settings, kind))  # An earlier release wrote fewer.
+    return {name: value for name, value in settings.items() if name not in _NO_DIFFERENCE} | {
         "train": info.files["train"],
         "start": "start" in info.files,
         "val": results.data if results else info.files.get("val"),
@@ -51,6 +57,7 @@ def grouped(runs: Sequence[Run]) -> list[Group]:
         )
         if (group := next(alike, None)) is None:
             first = next((d for d, _ in groups if d["model"] == description["model"]), description)
+            first = first | {name: usual for name, usual in _USUAL.items() if name in first}
             implied = ("concepts", "pin") if None in (description["pin"], first["pin"]) else ()
             apart = [f"{k}={v}" for k, v in description.items() if v != first.get(k) and k not in implied]
             label = " ".join([description["model"], *apart[:2]])
