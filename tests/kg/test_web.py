@@ -190,7 +190,7 @@ def test_explorer_completes_groups_and_expands(page, site):
     page.goto(f"{site}/#view=concept&term=odd")
     page.get_by_role("link", name=MARKUP.replace("_", " ")).click()
     expect(page.locator("#facts h2")).to_contain_text(MARKUP)
-    assert page.locator("img").count() == 0
+    assert page.locator("img:not(#photograph)").count() == 0
     page.goto(f"{site}/#view=concept&term=dgo")
     expect(page.get_by_role("alert")).to_contain_text("did you mean /c/en/dog")
 

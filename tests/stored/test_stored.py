@@ -38,7 +38,7 @@ def test_everything_opens_and_gives_what_it_gave(graph, recorded):
         kg_command("cache", "clear")
     assert kg_json("evaluate", "dialog", "--bundle", "bundle") == pytest.approx(recorded["metrics"]["dialog"])
     predicted = kg_json("embed", "predict", "dog", "IsA", "?")
-    assert predicted["facts"] == [pytest.approx(each, abs=1e-5) for each in recorded["predicted"]["facts"]]
+    assert predicted["predictions"] == [pytest.approx(each, abs=1e-5) for each in recorded["predicted"]["predictions"]]
     kg_command("report", *recorded["metrics"], "sample")
     if Path("gan").exists():
         store = FeatureStore()
