@@ -18,7 +18,7 @@ from kg.terms import name_of
 from loaders.features.extract import describe
 from loaders.features.extractors import Extractor, open_extractor
 from loaders.features.photographs import read_photograph
-from training.runs import Answer
+from training.results import Answer
 from training.trained import Trained
 
 REMEMBERED_TURNS = 9  # VisDial's dialogs have ten rounds.

@@ -12,7 +12,7 @@ from kg.common.tables import Table
 from kg.dialogs import Dialog
 from loaders.batches import Grounded
 from loaders.graphs import GraphBatcher
-from training.runs import Fact, Region
+from training.results import Fact, Region
 
 _REGIONS, _SEEDS, _FACTS_A_SEED = 5, 4, 2
 

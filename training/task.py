@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from kg.errors import KgError
 from loaders.batches import Grounded
 from training.explain import relation_counts
-from training.runs import Results, Row, Run
+from training.results import Results
+from training.runs import Row, Run
 from training.settings import SupervisedSettings
 
 

@@ -17,7 +17,8 @@ from loaders.hub import PieceVocabulary, choose_device
 from loaders.vocabulary import Vocabulary
 from training.inputs.knowledge import batcher, subgraphs_of_run
 from training.inputs.plugin import OWN, choose_gnn
-from training.runs import Answer, Run, TablePin
+from training.results import Answer
+from training.runs import Run, TablePin
 from training.settings import SupervisedSettings
 
 if TYPE_CHECKING:

@@ -14,7 +14,8 @@ from loaders.visdial import DialogBatch, VisDial
 from training.dialog.metrics import ndcg, ranks_of, retrieval_metrics
 from training.explain import attended_facts, attended_regions
 from training.inference import evaluating, walk
-from training.runs import Answer, Results, Row
+from training.results import Answer, Results
+from training.runs import Row
 
 _KINDS = {
     "colour": re.compile(r"\bwhat (is the )?colou?r"),

@@ -22,7 +22,8 @@ from training.dialog.evaluate import explained, require_answers, score_options, 
 from training.dialog.metrics import ranks_of
 from training.dialog.settings import DialogSettings
 from training.inference import evaluating, walk
-from training.runs import Answer, Row
+from training.results import Answer
+from training.runs import Row
 from training.trained import Trained
 
 CHAT_BEAM = 3

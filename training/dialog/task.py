@@ -12,7 +12,8 @@ from loaders.dense import Relevances
 from loaders.visdial import DialogBatch, VisDial
 from training.dialog.evaluate import examples, results_of, score_options, summarise
 from training.dialog.settings import DialogSettings
-from training.runs import Results, Row
+from training.results import Results
+from training.runs import Row
 from training.task import SupervisedTask
 
 TEXT_RATE = 0.02  # of the learning rate, for a pretrained text encoder that is tuned

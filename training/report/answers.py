@@ -12,7 +12,7 @@ from kg.terms import CREDIT, name_of
 from loaders.features.photographs import Photographs
 from training.report.compare import Group, paired_difference
 from training.report.page import address_of, curves, svg
-from training.runs import Answer
+from training.results import Answer
 
 _TASKS = {"dialog": ("Visual Dialog", "mrr", 4), "vqa": ("VQA", "accuracy", 2)}  # title, main metric, decimals
 

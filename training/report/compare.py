@@ -9,7 +9,8 @@ import numpy as np
 from scipy import stats
 
 from training.dialog.settings import DialogSettings
-from training.runs import Results, Run, RunInfo
+from training.results import Results
+from training.runs import Run, RunInfo
 from training.settings import MACHINE_SETTINGS
 from training.vqa.settings import VqaSettings
 

@@ -9,7 +9,8 @@ from loaders.vqa.answers import accuracy, matches, normalise, simple_accuracy
 from loaders.vqa.dataset import VQA
 from training.explain import attended_facts, attended_regions
 from training.inference import evaluating, walk
-from training.runs import Answer, Results, Row
+from training.results import Answer, Results
+from training.runs import Row
 
 _EXAMPLES = 8
 

@@ -12,7 +12,8 @@ from kg.dialogs import Dialog
 from kg.questions import Question, read_questions, require_answers
 from loaders.graphs import GraphBatcher
 from loaders.vqa.dataset import VQA
-from training.runs import Answer, Row
+from training.results import Answer
+from training.runs import Row
 from training.trained import Trained
 from training.vqa.evaluate import answer_all, explained, summarise
 from training.vqa.settings import VqaSettings

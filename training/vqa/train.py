@@ -17,7 +17,8 @@ from training.inputs.plugin import choose_gnn
 from training.inputs.sources import Sources
 from training.loop import train_into
 from training.processes import SharedBatches
-from training.runs import Results, Row, Run
+from training.results import Results
+from training.runs import Row, Run
 from training.settings import choose_settings
 from training.task import SupervisedTask
 from training.vqa.evaluate import answer_all, results_of, summarise
