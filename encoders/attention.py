@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch_geometric.utils import to_dense_batch
 
 
 class Nodes(NamedTuple):
@@ -14,6 +15,13 @@ class Nodes(NamedTuple):
 
     x: Tensor  # [B, R or 1, N, D]
     mask: Tensor  # [B, R or 1, N], false on padding and on what a round may not see
+
+    @classmethod
+    def padded(cls, rows: Tensor, slots: Tensor, shape: tuple[int, ...]) -> "Nodes":
+        """Rows dealt into the B x R rounds of `shape` by their `slots`, which rise. A round may get none."""
+        most = max(int(slots.bincount(minlength=1).max()), 1)
+        x, mask = to_dense_batch(rows, slots, batch_size=shape[0] * shape[1], max_num_nodes=most)
+        return cls(x.unflatten(0, shape), mask.unflatten(0, shape))
 
 
 class Focus(NamedTuple):

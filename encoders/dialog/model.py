@@ -6,7 +6,6 @@ from typing import Literal, Protocol
 import torch
 from torch import Tensor, nn
 from torch_geometric.data import Batch
-from torch_geometric.utils import to_dense_batch
 
 from encoders.attention import Focus, Nodes
 from encoders.dialog.baselines import HierarchicalEncoder, LateFusion, MemoryNetwork
@@ -142,6 +141,4 @@ class DialogModel(nn.Module):
         graph = Subgraph.of(batch.graphs, self.shape.edge_types)
         rows = self.knowledge_dropout(self.norms[3](self.gnn(graph, question[batch.round_mask])))
         slots = graph.for_seeds(batch.round_mask.flatten().nonzero()[:, 0])
-        most = max(int(slots.bincount(minlength=1).max()), 1)
-        x, mask = to_dense_batch(rows, slots, batch_size=batch.round_mask.numel(), max_num_nodes=most)
-        return Nodes(x.unflatten(0, question.shape[:2]), mask.unflatten(0, question.shape[:2]))
+        return Nodes.padded(rows, slots, question.shape[:2])

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch_geometric.data import Batch
-from torch_geometric.utils import to_dense_batch
 
 from encoders.attention import Focus, Nodes, Probe, attend, masked_softmax
 from encoders.knowledge import GraphSizes, MakeGNN, Subgraph
@@ -89,10 +88,8 @@ class Standardiser(nn.Module):
 
     def fit(self, regions: Tensor) -> None:
         variance, centre = torch.var_mean(regions, 0, correction=0)
-        self.centre, self.scale = (
-            centre,
-            (variance + variance.mean() + 1e-12).rsqrt(),
-        )  # A rare feature is not blown up.
+        self.centre = centre
+        self.scale = (variance + variance.mean() + 1e-12).rsqrt()  # A rare feature is not blown up.
 
     def forward(self, regions: Tensor) -> Tensor:
         return torch.addcmul(-self.centre * self.scale, regions, self.scale)
@@ -178,9 +175,7 @@ class VqaModel(nn.Module):
             raise ValueError("this model needs a batch with subgraphs")
         graph = Subgraph.of(batch.graphs, self.shape.edge_types)
         rows, slots = self.fact_norm(self.gnn(graph, question)), graph.batch[graph.seeds]
-        most = max(int(slots.bincount(minlength=1).max()), 1)
-        x, mask = to_dense_batch(rows, slots, batch_size=len(question), max_num_nodes=most)
-        facts, weights = attend(Nodes(x[:, None], mask[:, None]), self.to_facts(question)[:, None])
+        facts, weights = attend(Nodes.padded(rows, slots, (len(question), 1)), self.to_facts(question)[:, None])
         return facts[:, 0], weights
 
 

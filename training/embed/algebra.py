@@ -67,9 +67,9 @@ class _NegativeLength(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
         x, scores = ctx.saved_tensors
-        return x.sign().mul_(-grad[..., None]) if ctx.norm == 1 else x * (grad / scores.clamp_max(-1e-9))[
-            ..., None
-        ], None
+        if ctx.norm == 1:
+            return x.sign().mul_(-grad[..., None]), None
+        return x * (grad / scores.clamp_max(-1e-9))[..., None], None
 
 
 class _NegativeDistance(torch.autograd.Function):
