@@ -1,7 +1,7 @@
 """What the data sets share: making a whole batch at once, and padding images' regions."""
 
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 import numpy as np
@@ -9,10 +9,8 @@ import torch
 from torch import Tensor
 from torch.utils.data import DataLoader, Dataset
 
-from kg.common.image_ids import find_images
 from kg.common.tables import Table
 from kg.dialogs import Dialog
-from kg.errors import InputError
 
 if TYPE_CHECKING:
     from loaders.graphs import GraphBatcher
@@ -51,17 +49,6 @@ class Grounded(Batches[B]):
 
 def _as_is(batch: Any) -> Any:
     return batch
-
-
-def join_images(table: Table, ids: Sequence[object], place: Callable[[int], str], items: str) -> np.ndarray:
-    """Each image's position in the table. `place` names an item whose image is absent."""
-    positions = find_images(table.index, ids)
-    if len(absent := np.flatnonzero(positions < 0)):
-        raise InputError(
-            f"{place(absent[0])}: the table {table.path.name!r} has no regions for this image "
-            f"({len(absent)} of {len(ids)} {items} lack them)"
-        )
-    return positions
 
 
 def padded_regions(

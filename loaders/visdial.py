@@ -14,7 +14,7 @@ from kg.common.tables import Table
 from kg.dialogs import RoundRecord, VisDialFile, place, read_visdial
 from kg.errors import InputError
 from kg.subgraphs.labels import with_labels
-from loaders.batches import Grounded, join_images, padded_regions
+from loaders.batches import Grounded, padded_regions
 from loaders.graphs import GraphBatcher
 from loaders.vocabulary import PAD, Vocabulary
 
@@ -59,7 +59,7 @@ class VisDial(Grounded[DialogBatch]):
     ) -> None:
         self.path, self.regions, self.graphs, self.max_regions = path, regions, graphs, max_regions
         file, self.dialogs = (content, list(map(content.text, content.dialogs))) if content else read_visdial(path)
-        self.images = join_images(regions, [dialog.image_id for dialog in self.dialogs], self.place, "dialogs")
+        self.images = regions.require_images([dialog.image_id for dialog in self.dialogs], self.place)
         self.grounded = with_labels(self.dialogs, regions) if label_seeds else self.dialogs
         self._index_rounds(file)
         self.vocabulary = vocabulary or Vocabulary.from_texts(

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import IO
 
 from kg.common.files import PathLike
-from kg.common.image_ids import find_images
 from kg.common.tables import Table, write_table
 from kg.dialogs import Dialog
 from kg.errors import InputError, within
@@ -48,7 +47,7 @@ class Chat:
         if isinstance(image, str) and not Path(image).exists():
             table = self.run.regions()
             self.run.check_regions(table, image)
-            if (position := find_images(table.index, [image])[0]) < 0:
+            if (position := table.images([image])[0]) < 0:
                 raise InputError(f"{image} is neither a file nor an image of the table {table.path.name!r}")
             return Conversation(self, table, table.keys[position], caption)
         with self.lock:

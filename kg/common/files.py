@@ -36,6 +36,11 @@ def listed(files: Files) -> list[Path]:
     return paths
 
 
+def own_name(path: PathLike) -> str:
+    """The last piece of a path, even of `.`. A link keeps its own."""
+    return Path(os.path.abspath(path)).name  # noqa: PTH100
+
+
 def home_folder(home: PathLike | None = None) -> Path:
     """Where state lives: the given folder, else `KG_HOME`, else the user's data folder."""
     return Path(home or os.environ.get("KG_HOME") or platformdirs.user_data_dir("conceptdialog")).expanduser().resolve()

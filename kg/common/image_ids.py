@@ -8,6 +8,7 @@ import numpy as np
 
 IMAGE_SUFFIX = re.compile(r"\.(jpe?g|jfif|png|webp|bmp|gif|tiff?|avif)$", re.IGNORECASE)
 _COCO_NAME = re.compile(r"(?:(?:COCO|VisualDialog)_[a-z]+\d{4}_)?0*(\d+)(?:\.jpg)?", re.ASCII)
+_UNIQUE_NAME = re.compile(r"[/\\]((COCO|VisualDialog)_[a-z]+\d{4}_)?000000\d{6}(\.\w+)?$", re.ASCII)
 
 
 def image_key(image_id: object) -> str:
@@ -35,12 +36,16 @@ def keys_of_files(names: Sequence[str]) -> list[str]:
     return [key if uses[key] == 1 else name for key, name in zip(keys, names, strict=True)]
 
 
-def find_images(index: Mapping[str, int], ids: Iterable[object]) -> np.ndarray:
-    r"""Each image's position, or -1. An id may have more or fewer leading folders than its key, but no other ones.
+def find_images(index: Mapping[str, int], ids: Iterable[object], source: str) -> np.ndarray:
+    r"""Each image's position, or -1. Keys are paths within the folder or zip that is named `source`.
 
-    >>> find_images({"a/7": 0, "b/7": 1, "a/8": 2}, ["x\\b\\007.PNG", 8, 7, "b/8.jpg"]).tolist()
+    An id may have fewer leading folders than its key. It may have more only by way of `source`, since `val/1.jpg` is
+    not the `1.jpg` of `train`; or if its name is one of COCO's, which no two images share.
+
+    >>> find_images({"a/7": 0, "b/7": 1, "a/8": 2}, ["x\\train\\b\\007.PNG", 8, 7, "val/a/8.jpg"], "train").tolist()
     [1, 2, -1, -1]
     """
+    root = f"/{source.casefold().removesuffix('.zip')}"
     by_base: dict[str, list[tuple[str, int]]] = defaultdict(list)
 
     def find(name: str) -> int:
@@ -51,7 +56,13 @@ def find_images(index: Mapping[str, int], ids: Iterable[object]) -> np.ndarray:
             for key, position in index.items():
                 by_base[(path := _path_key(key)).rpartition("/")[2]].append((f"/{path}", position))
         alike = by_base.get(wanted.rpartition("/")[2], ())
-        found = [position for path, position in alike if path.endswith(f"/{wanted}") or f"/{wanted}".endswith(path)]
+        whole, anywhere = f"/{wanted}", _UNIQUE_NAME.search(name)
+        found = [
+            position
+            for path, position in alike
+            if path.endswith(whole)
+            or (whole.endswith(path) and (anywhere or whole.removesuffix(path).casefold().endswith(root)))
+        ]
         return found[0] if len(found) == 1 else -1
 
     names = list(map(str, ids))

@@ -5,7 +5,7 @@ Where a key owns any number of rows, the column `ends` gives the end of each key
 """
 
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +16,7 @@ import numpy as np
 import xxhash
 
 from kg.common.files import new_folder, read_manifest, write_json
+from kg.common.image_ids import find_images
 from kg.errors import InputError
 from kg.terms import vector_keys
 
@@ -81,6 +82,20 @@ class Table:
         """The position of each key, or -1."""
         index = self.index
         return np.array([index.get(key, -1) for key in keys], np.int64)
+
+    def images(self, ids: Iterable[object]) -> np.ndarray:
+        """The position of each image, however its id is written, or -1."""
+        return find_images(self.index, ids, self.info.source)
+
+    def require_images(self, ids: Sequence[object], place: Callable[[int], str]) -> np.ndarray:
+        """As `images`, where all must be found. `place` names the item of an image that is not."""
+        positions = self.images(ids)
+        if len(absent := np.flatnonzero(positions < 0)):
+            raise InputError(
+                f"{place(absent[0])}: the table {self.path.name!r} has no regions for this image ({len(absent)} of "
+                f"{len(ids)} lack them); it was made from {self.info.source!r}, with ids such as {self.keys[0]!r}"
+            )
+        return positions
 
     def concept_row(self, uri: str) -> int:
         """The row of a concept under any of the keys that vector files give it, or -1."""

@@ -47,7 +47,7 @@ def extract_regions(photographs: Photographs, extractor: Extractor, path: Path, 
                     advance(len(batch))
                 with new_file(file) as draft:
                     draft.write_bytes(safetensors.numpy.save(arrays))
-        with write_table(path, "regions", photographs.path.name) as writer:
+        with write_table(path, "regions", photographs.source) as writer:
             describe(writer, extractor)
             unread = [name for file in parts for name in _append(writer, photographs, file, parts[file])]
         shutil.rmtree(work)

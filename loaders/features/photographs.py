@@ -12,7 +12,7 @@ from typing import IO
 import numpy as np
 from PIL import Image, ImageOps
 
-from kg.common.files import PathLike
+from kg.common.files import PathLike, own_name
 from kg.common.image_ids import IMAGE_SUFFIX, find_images, keys_of_files
 from kg.errors import InputError
 
@@ -46,7 +46,7 @@ class Photographs:
     """`names` are paths within the folder or zip, and `keys` the ids that they have in a table."""
 
     def __init__(self, path: PathLike) -> None:
-        self.path, self._archive = Path(path), None
+        self.path, self.source, self._archive = Path(path), own_name(path), None
         try:
             if self.path.is_dir():
                 found = (Path(root, name) for root, _, names in os.walk(path, followlinks=True) for name in names)
@@ -65,7 +65,7 @@ class Photographs:
 
     def find(self, ids: Iterable[object]) -> np.ndarray:
         """Each image's position, or -1."""
-        return find_images({key: position for position, key in enumerate(self.keys)}, ids)
+        return find_images({key: position for position, key in enumerate(self.keys)}, ids, self.source)
 
     def read(self, position: int, side: int | None = None) -> Image.Image:
         name = self.names[position]

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 from kg.common.catalog import Catalog
-from kg.common.files import Files, PathLike, listed, read_lines
+from kg.common.files import Files, PathLike, listed, own_name, read_lines
 from kg.common.tables import write_table
 from kg.errors import InputError
 from loaders.features.arrays import read_hdf5, read_npz
@@ -53,7 +53,7 @@ class FeatureStore(Catalog):
         regions' classes. Tables that are given one `extractor` can stand in for each other.
         """
         paths, place = listed(files), self._place(name, replace)
-        source, found = ", ".join(path.name for path in paths), [(path, _records(path)) for path in paths]
+        source, found = ", ".join(map(own_name, paths)), [(path, _records(path)) for path in paths]
         if all(records is None for _, records in found):
             if labels or extractor:
                 raise InputError(f"--labels and --extractor are for regions, and {paths[0]} holds none")

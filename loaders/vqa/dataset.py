@@ -13,7 +13,7 @@ from kg.common.tables import Table
 from kg.errors import InputError
 from kg.questions import Question
 from kg.subgraphs.labels import with_labels
-from loaders.batches import Grounded, join_images, padded_regions
+from loaders.batches import Grounded, padded_regions
 from loaders.graphs import GraphBatcher
 from loaders.vocabulary import Vocabulary
 from loaders.vqa.answers import normalise, soft_scores
@@ -69,7 +69,7 @@ class VQA(Grounded[VqaBatch]):
     ) -> None:
         self.questions, self.regions, self.graphs, self.max_regions = questions, regions, graphs, max_regions
         self.answers = list(answers)
-        self.images = join_images(regions, [each.image_id for each in questions], self.place, "questions")
+        self.images = regions.require_images([each.image_id for each in questions], self.place)
         texts = [each.question for each in questions]
         self.vocabulary = vocabulary or Vocabulary.from_texts(texts, 2 if len(texts) > 5000 else 1)
         self._tokens = self.vocabulary.encode(texts, MAX_WORDS)

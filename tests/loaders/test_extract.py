@@ -5,6 +5,8 @@ import pytest
 from PIL import Image
 
 from kg.errors import InputError
+from kg.questions import Question
+from loaders import VQA
 from loaders.features import extract, photographs
 from loaders.features.extractors import Extractor
 from loaders.features.photographs import Photographs, read_photograph
@@ -57,6 +59,18 @@ def test_an_id_finds_its_file_with_or_without_folders_but_never_in_another(tmp_p
     found = Photographs(tmp_path)
     assert found.keys == ["a/1", "b/1", "b/cat.jpg", "b/cat.png", "c/9"]
     assert found.find(["b\\1.jpg", 9, "1", "b/cat.png", "val/9.jpg"]).tolist() == [1, 4, -1, 3, -1]
+
+
+def test_a_table_of_one_folder_gives_nothing_for_the_same_name_in_another(store, models, tmp_path, monkeypatch):
+    photograph = next(write_photographs(tmp_path / "train", 1).iterdir())
+    shutil.copy(photograph, tmp_path / "train" / "007.png")
+    monkeypatch.chdir(tmp_path / "train")
+    store.extract(".", "train", encoder=models["resnet"], size=32)
+    table = store.open("train")
+    ids = "007.png", "train/007.png", "D:\\set\\Train\\007.png", "val/007.png", "pretrain/7", f"val/{photograph.name}"
+    assert table.images(ids).tolist() == Photographs(".").find(ids).tolist() == [0, 0, 0, -1, -1, 1]
+    with pytest.raises(InputError, match=r"val/007.png.*made from 'train'"):
+        VQA([Question(1, "val/007.png", "what")], table)
 
 
 def test_a_detector_gives_boxes_and_labels_and_reports_what_it_cannot_read(store, models, tmp_path):
