@@ -12,9 +12,9 @@ from common import arguments, report, timed
 from embed_peers import PEERS
 
 import training
+from training.embed.algebra import tables_of
 from training.embed.experiment import embed_settings
 from training.embed.fit import Fit
-from training.embed.models import tables_of
 
 parser = arguments(
     __doc__, folder="holds train.txt.gz, valid.txt.gz and test.txt.gz", target="the validation MRR to reach"

@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.utils import to_dense_batch
 
 
 class Nodes(NamedTuple):
@@ -19,6 +18,8 @@ class Nodes(NamedTuple):
     @classmethod
     def padded(cls, rows: Tensor, slots: Tensor, shape: tuple[int, ...]) -> "Nodes":
         """Rows dealt into the B x R rounds of `shape` by their `slots`, which rise. A round may get none."""
+        from torch_geometric.utils import to_dense_batch
+
         most = max(int(slots.bincount(minlength=1).max()), 1)
         x, mask = to_dense_batch(rows, slots, batch_size=shape[0] * shape[1], max_num_nodes=most)
         return cls(x.unflatten(0, shape), mask.unflatten(0, shape))

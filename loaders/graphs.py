@@ -1,11 +1,10 @@
 """Subgraphs as PyG batches."""
 
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from torch_geometric.data import Batch, Data
-from torch_geometric.utils import scatter
 
 from kg.common.tables import Table
 from kg.dialogs import Dialog
@@ -13,6 +12,9 @@ from kg.errors import InputError
 from kg.subgraphs.expand import RoundArrays
 from kg.subgraphs.service import Subgraphs
 from loaders.features.vectors import find_vector
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
 
 
 class GraphBatcher:
@@ -49,8 +51,10 @@ class GraphBatcher:
         self._x = np.zeros((0, self.vectors.info.dim), np.float32)
         self._found = np.zeros(0, bool)
 
-    def __call__(self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog] = ()) -> Batch:
+    def __call__(self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog] = ()) -> "Batch":
         """If any dialog is not cached, thousands of `upcoming` are built along with it."""
+        from torch_geometric.data import Batch, Data
+
         arrays = self.subgraphs.arrays(dialogs, upcoming, reverse=self.reverse)
         if self._renumbered is not None:
             arrays = arrays._replace(edge_type=self._renumbered[arrays.edge_type])
@@ -126,6 +130,8 @@ def _shuffled(arrays: RoundArrays, seed: int) -> RoundArrays:
 
 
 def _fill_from_neighbours(x: torch.Tensor, found: torch.Tensor, edge_index: torch.Tensor) -> None:
+    from torch_geometric.utils import scatter
+
     both = torch.cat([edge_index, edge_index.flip(0)], 1)
     source, target = both[:, found[both[0]] & ~found[both[1]]]
     lacking, row = target.unique(return_inverse=True)

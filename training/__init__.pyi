@@ -7,8 +7,8 @@ from .embed.data import triples_from_files as triples_from_files
 from .embed.data import triples_from_graph as triples_from_graph
 from .embed.exchange import export_embedding as export_embedding
 from .embed.exchange import import_embedding as import_embedding
-from .embed.experiment import open_experiment as open_experiment
 from .embed.experiment import train_embedding as train_embedding
+from .embed.saved import open_experiment as open_experiment
 from .embed.sweep import sweep_embedding as sweep_embedding
 from .gan.train import train_gan as train_gan
 from .opening import open_run as open_run

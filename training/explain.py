@@ -1,18 +1,20 @@
 """What a model attended to, in the terms of the data: regions with their boxes, and facts by name."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch
 
 from kg.common.tables import Table
 from kg.dialogs import Dialog
 from loaders.batches import Grounded
 from loaders.graphs import GraphBatcher
 from training.results import Fact, Region
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
 
 _REGIONS, _SEEDS, _FACTS_A_SEED = 5, 4, 2
 
@@ -29,7 +31,11 @@ def attended_regions(table: Table, image: int, weights: Tensor) -> list[Region]:
 
 
 def attended_facts(
-    source: GraphBatcher | None, graphs: Batch | None, number: int, weights: Tensor | None, seen: tuple[int, ...] | None
+    source: GraphBatcher | None,
+    graphs: "Batch | None",
+    number: int,
+    weights: Tensor | None,
+    seen: tuple[int, ...] | None,
 ) -> list[Fact]:
     """The best-scored facts that the GNN saw about the seeds with most attention. A shuffled graph holds no facts."""
     if source is None or graphs is None or weights is None or source.shuffle is not None:

@@ -1,11 +1,10 @@
 """A Visual Dialog model from tokens, regions and subgraphs to the scores of answer options."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
-from torch_geometric.data import Batch
 
 from encoders.attention import Focus, Nodes
 from encoders.dialog.baselines import HierarchicalEncoder, LateFusion, MemoryNetwork
@@ -16,6 +15,9 @@ from encoders.dialog.kbgn import KBGN
 from encoders.knowledge import GNNS, GraphSizes, MakeGNN, Subgraph
 from encoders.pretrained import SentenceEncoder, SentenceHead, TextEncoderShape
 from encoders.text import PrefixLSTM
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
 
 BASELINES = {"late-fusion": LateFusion, "hre": HierarchicalEncoder, "memory": MemoryNetwork}
 # Each model's knowledge encoder.
@@ -35,7 +37,7 @@ class DialogInputs(Protocol):
     region_mask: Tensor
     boxes: Tensor | None
     relations: Tensor | None
-    graphs: Batch | None
+    graphs: "Batch | None"
 
 
 @dataclass(frozen=True)

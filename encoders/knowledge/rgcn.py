@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor, nn
 
-from encoders.knowledge.base import GraphSizes, Messages, SeedConv, Subgraph
+from encoders.knowledge.base import Messages, SeedConv
+from encoders.knowledge.subgraph import GraphSizes, Subgraph
 
 
 class SeedRGCN(SeedConv):

@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from encoders.attention import Probe
-from encoders.knowledge.base import GraphSizes, Messages, SeedConv, Subgraph
+from encoders.knowledge.base import Messages, SeedConv
+from encoders.knowledge.subgraph import GraphSizes, Subgraph
 
 
 class TranslationGNN(SeedConv):

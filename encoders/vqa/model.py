@@ -1,16 +1,18 @@
 """Bottom-up and top-down attention for VQA, with the attention of the thesis's 3.2.3 or 3.3."""
 
 from dataclasses import dataclass
-from typing import Literal, Protocol
+from typing import TYPE_CHECKING, Literal, Protocol
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch_geometric.data import Batch
 
 from encoders.attention import Focus, Nodes, Probe, attend, masked_softmax
 from encoders.knowledge import GraphSizes, MakeGNN, Subgraph
 from encoders.vqa.mcb import CompactBilinear
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
 
 MODELS = "mcb", "butd", "butd-concat"
 
@@ -21,7 +23,7 @@ class VqaInputs(Protocol):
     question: Tensor
     regions: Tensor
     region_mask: Tensor
-    graphs: Batch | None
+    graphs: "Batch | None"
 
 
 @dataclass(frozen=True)

@@ -12,16 +12,17 @@ from pykeen.evaluation import RankBasedEvaluator
 import kg
 import training
 from kg.errors import InputError, KgError
+from kg.graph import Graph
 from loaders import FeatureStore
 from tests.support import kg_command, kg_json, write_dump
 from training.embed import fit as fitting
-from training.embed.algebra import algebra_of
+from training.embed.algebra import algebra_of, tables_of
 from training.embed.data import Triples, split_triples
 from training.embed.experiment import embed_settings
 from training.embed.fast import FastTrainer
 from training.embed.fit import Fit
 from training.embed.losses import ranking_loss
-from training.embed.models import pykeen_loss, tables_of
+from training.embed.models import pykeen_loss
 from training.embed.ranking import Ranker
 
 FAST = ["TransE", "RotatE", "DistMult", "ComplEx"]
@@ -204,6 +205,22 @@ def test_a_run_opens_again_without_pickle(files, tmp_path, model):
         ".safetensors",
     }
     assert "never change" in kg_command("embed", "train", *files, "--name", "first", fails=True)
+
+
+@pytest.mark.parametrize("reciprocal", [False, True])
+@pytest.mark.parametrize(("model", "norm"), [*((name, 2) for name in FAST), ("TransE", 1), ("TransH", 2)])
+def test_predictions_have_pykeens_scores(data, tmp_path, model, norm, reciprocal):
+    settings = {"model": model, "norm": norm, "reciprocal": reciprocal, "dim": 4, "epochs": 1}
+    training.train_embedding(data, graph=Graph(tmp_path), name="run", **settings)
+    experiment, entity, relation = training.open_experiment("run", tmp_path), data.entities[9], data.relations[1]
+    for ends, end, theirs in (
+        ((entity, relation, None), "end", experiment.model.predict_t(torch.tensor([[9, 1]]))),
+        ((None, relation, entity), "start", experiment.model.predict_h(torch.tensor([[1, 9]]))),
+    ):
+        ours = {row[end]: row["score"] for row in experiment.predict(*ends, limit=10_000)}
+        assert list(ours.values()) == sorted(ours.values(), reverse=True)
+        others = {name: score for name, score in zip(data.entities, theirs[0].tolist(), strict=True) if name != entity}
+        assert ours == pytest.approx(others, abs=1e-5)
 
 
 def test_experiments_on_files(files, tmp_path, capsys):

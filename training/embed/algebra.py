@@ -12,8 +12,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from training.embed.manhattan import manhattan
-
 
 def _complex_product(a: Tensor, b: Tensor) -> Tensor:
     a, b = (torch.view_as_complex(x.unflatten(-1, (-1, 2))) for x in (a, b))
@@ -51,6 +49,8 @@ class Algebra:
         if self.norm is None:
             return queries @ entities.mT
         if self.norm == 1:
+            from training.embed.manhattan import manhattan
+
             return -manhattan(queries, entities)
         return _NegativeDistance.apply(queries, entities)
 
@@ -100,3 +100,9 @@ def algebra_of(model: str, norm: int) -> Algebra | None:
         "DistMult": Algebra(torch.mul, torch.clone, None, (1,)),
         "ComplEx": Algebra(_complex_product, _conjugate, None, (1, 0)),
     }.get(model)
+
+
+def tables_of(model: Any) -> tuple[Tensor, Tensor]:
+    """The entity and relation weights of a fast model. Writing to them changes the model."""
+    entities, relations = model.entity_representations[0], model.relation_representations[0]
+    return entities._embeddings.weight.data, relations._embeddings.weight.data

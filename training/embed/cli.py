@@ -178,7 +178,7 @@ def evaluate(
     json: Json = False,
 ) -> None:
     """Rank a split against every entity: filtered MRR, mean rank and Hits@k."""
-    from training.embed.experiment import open_experiment
+    from training.embed.saved import open_experiment
 
     experiment = open_experiment(_chosen(run))
     _show_run(experiment.embedding, experiment.evaluate(split, sample=sample, memory_mb=memory_mb), json)
@@ -194,7 +194,7 @@ def predict(
     json: Json = False,
 ) -> None:
     """Rank the facts that fill a gap, as in: dog IsA '?'"""
-    from training.embed.experiment import open_experiment
+    from training.embed.saved import open_experiment
 
     start, end = (None if each == "?" else each for each in (head, tail))
     show(open_experiment(_chosen(run)).predict(start, relation, end, limit=limit), json)

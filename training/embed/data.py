@@ -23,6 +23,16 @@ SPLITS = "train", "valid", "test"
 _SYMMETRIC = {spelling(name) for name in (*SYMMETRIC, *SYMMETRIC_MERGED)}
 
 
+def as_queries(triples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The given entity, the way (2r to tails, 2r + 1 to heads) and the answer: tail queries, then head queries."""
+    head, relation, tail = triples.T
+    return (
+        np.concatenate([head, tail]),
+        np.concatenate([2 * relation, 2 * relation + 1]),
+        np.concatenate([tail, head]),
+    )
+
+
 @dataclass
 class Triples:
     """Each split is [n, 3]: head, relation and tail, as positions in the lists of names."""
@@ -54,6 +64,18 @@ class Triples:
         train, part = self.splits["train"], self.splits[split]
         known = np.isin(part[:, ::2], train[:, ::2]).all(1) & np.isin(part[:, 1], train[:, 1])
         return int((~known).sum())
+
+    def known_answers(self, given: np.ndarray, way: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Every pair of a query's position and a true answer to it, in the order of the queries."""
+        ways = 2 * len(self.relations)
+        near = np.zeros(len(self.entities), bool)
+        near[given] = True
+        facts = np.concatenate([part[near[part[:, 0]] | near[part[:, 2]]] for part in self.splits.values()])
+        entity, direction, answer = as_queries(facts)
+        order = np.argsort(keys := entity * ways + direction)
+        first, last = (np.searchsorted(keys[order], given * ways + way, side) for side in ("left", "right"))
+        query = np.repeat(np.arange(len(given)), last - first)
+        return query, answer[order[np.arange(len(query)) + (last - np.cumsum(last - first))[query]]]
 
     def describe(self) -> dict[str, Any]:
         sizes = {split: len(part) for split, part in self.splits.items()}

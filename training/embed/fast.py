@@ -12,9 +12,8 @@ from pykeen.models import Model
 from torch import Tensor
 from torch.nn import functional as F
 
-from training.embed.algebra import Algebra, unit_phases
+from training.embed.algebra import Algebra, tables_of, unit_phases
 from training.embed.losses import ranking_loss
-from training.embed.models import tables_of
 from training.embed.settings import EmbedSettings
 
 

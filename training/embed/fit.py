@@ -8,7 +8,6 @@ from pathlib import Path
 import msgspec
 import safetensors.torch
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from kg.common.files import new_file
@@ -20,6 +19,7 @@ from training.embed.data import Triples
 from training.embed.fast import FastTrainer
 from training.embed.models import make_model
 from training.embed.ranking import Ranker
+from training.embed.saved import weights_of
 from training.embed.settings import EmbedSettings
 from training.embed.stock import StockTrainer
 
@@ -28,12 +28,6 @@ CHECKPOINT_SECONDS = 60
 
 class Diverged(KgError):
     """The loss is no longer a number."""
-
-
-def weights_of(model: Model) -> dict[str, Tensor]:
-    """The tensors that training changes, each once. Writing to them changes the model."""
-    named = (*model.named_parameters(), *model.named_buffers())
-    return {name: tensor.data for name, tensor in named if not tensor.is_sparse}
 
 
 class Fit:

@@ -54,12 +54,6 @@ def make_model(data: Triples, settings: EmbedSettings) -> Model:
         ) from error
 
 
-def tables_of(model: Any) -> tuple[Tensor, Tensor]:
-    """The entity and relation weights of a fast model. Writing to them changes the model."""
-    entities, relations = model.entity_representations[0], model.relation_representations[0]
-    return entities._embeddings.weight.data, relations._embeddings.weight.data
-
-
 @torch.no_grad()
 def vectors_of(model: Any, reciprocal: bool) -> tuple[Tensor, Tensor]:
     """A row of real numbers for each entity and relation of any model: its first representation, flattened."""

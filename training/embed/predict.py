@@ -1,15 +1,14 @@
 """Link prediction with a saved run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
-import torch
 
 from kg.errors import InputError, NotFound, within
 from kg.query.lookup import one_edit_away, readings
 from kg.query.results import Result
 from kg.relations import CONCEPTNET, match_relation, merged_as
-from training.embed.ranking import Ranker
+from training.embed.data import Triples
 
 
 def find_entity(index: dict[str, int], text: str) -> int:
@@ -33,22 +32,28 @@ def _find_relation(relations: Sequence[str], text: str, merged: bool) -> tuple[i
 
 
 def predict(
-    ranker: Ranker, index: dict[str, int], head: str | None, relation: str, tail: str | None, limit: int
+    data: Triples,
+    score_all: Callable[[int, int], np.ndarray],
+    index: dict[str, int],
+    head: str | None,
+    relation: str,
+    tail: str | None,
+    limit: int,
 ) -> Result:
-    data = ranker.data
+    """`score_all` gives every entity's score as the answer to an entity and a way (see `as_queries`)."""
     within("limit", limit, 1, 100_000)
     if (head is None) == (tail is None):
         raise InputError("leave exactly one end open, as in: dog IsA ?")
     number, backwards = _find_relation(data.relations, relation, data.origin["view"] == "merged")
     given, to_heads = find_entity(index, head or tail or ""), (head is None) != backwards
-    query = np.array([given]), np.array([2 * number + to_heads])
-    scores = ranker.scores(*(torch.from_numpy(each).to(ranker.model.device) for each in query))[0].cpu()
-    scores[given] = -torch.inf  # A translation model always likes the entity itself.
-    known = set(ranker.known_answers(*query)[1].tolist())
-    best = scores.topk(min(limit, len(scores) - 1))
+    scores = score_all(given, way := 2 * number + to_heads)
+    scores[given] = -np.inf  # A translation model always likes the entity itself.
+    known = set(data.known_answers(np.array([given]), np.array([way]))[1].tolist())
+    count = min(limit, len(scores) - 1)
+    best = np.sort(np.argpartition(-scores, count)[:count])
     rows = []
-    for score, entity in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+    for entity in best[np.argsort(-scores[best], kind="stable")].tolist():
         start, end = (entity, given) if to_heads else (given, entity)
         fact = {"start": data.entities[start], "relation": data.relations[number], "end": data.entities[end]}
-        rows.append(fact | {"score": score, "known": entity in known})
+        rows.append(fact | {"score": float(scores[entity]), "known": entity in known})
     return Result("predictions", rows, term=data.entities[given])

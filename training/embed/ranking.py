@@ -1,18 +1,19 @@
 """Exact filtered ranking. Ties count half, as in PyKEEN's "realistic" rank."""
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
-from pykeen.models import Model
 from torch import Tensor
 
 from kg.common.progress import progress
-from training.embed.algebra import Algebra, algebra_of
-from training.embed.data import Triples
-from training.embed.models import tables_of
+from training.embed.algebra import Algebra, algebra_of, tables_of
+from training.embed.data import Triples, as_queries
 from training.embed.settings import EmbedSettings
+
+if TYPE_CHECKING:
+    from pykeen.models import Model
 
 SIDES = "tail", "head"
 
@@ -20,38 +21,17 @@ SIDES = "tail", "head"
 class Ranker:
     """Ranks against every entity, leaving out the other true answers in train, valid and test."""
 
-    def __init__(self, model: Model, data: Triples, settings: EmbedSettings, memory_mb: int = 256) -> None:
+    def __init__(self, model: "Model", data: Triples, settings: EmbedSettings, memory_mb: int = 256) -> None:
         self.model, self.data, self.settings = model, data, settings
         self.floats = max(memory_mb, 1) << 18
         self.algebra = algebra_of(settings.model, settings.norm)
-
-    def _queries(self, triples: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The given entity, the way (2r to tails, 2r + 1 to heads) and the answer: tail queries, then head queries."""
-        head, relation, tail = triples.T
-        return (
-            np.concatenate([head, tail]),
-            np.concatenate([2 * relation, 2 * relation + 1]),
-            np.concatenate([tail, head]),
-        )
-
-    def known_answers(self, given: np.ndarray, way: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Every pair of a query's position and a true answer to it, in the order of the queries."""
-        ways = 2 * len(self.data.relations)
-        near = np.zeros(len(self.data.entities), bool)
-        near[given] = True
-        facts = np.concatenate([part[near[part[:, 0]] | near[part[:, 2]]] for part in self.data.splits.values()])
-        entity, direction, answer = self._queries(facts)
-        order = np.argsort(keys := entity * ways + direction)
-        first, last = (np.searchsorted(keys[order], given * ways + way, side) for side in ("left", "right"))
-        query = np.repeat(np.arange(len(given)), last - first)
-        return query, answer[order[np.arange(len(query)) + (last - np.cumsum(last - first))[query]]]
 
     @torch.no_grad()
     def ranks(self, triples: np.ndarray) -> np.ndarray:
         """[2, triples]: the rank of the tail, and of the head."""
         self.model.eval()
-        columns = self._queries(triples)
-        columns_and_known = *columns, *self.known_answers(*columns[:2])
+        columns = as_queries(triples)
+        columns_and_known = *columns, *self.data.known_answers(*columns[:2])
         given, way, answer, query, known = (torch.from_numpy(x).to(self.model.device) for x in columns_and_known)
         size = 512 if self.algebra else max(self.floats // (8 * len(self.data.entities) * self.settings.dim), 1)
         ranks = []

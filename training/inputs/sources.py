@@ -9,7 +9,6 @@ import msgspec
 import torch
 
 from encoders.knowledge import GraphSizes
-from encoders.knowledge.transe import TranslationGNN
 from kg.common.files import PathLike
 from kg.common.progress import note
 from kg.common.tables import Table
@@ -95,6 +94,8 @@ class Sources:
                     f"the table {self.vectors.path.name!r} has no vector for the first subgraphs' concepts"
                 )
             note(f"{graphs.coverage():.1%} of the first subgraphs' concepts have their own or their words' vectors")
+        from encoders.knowledge.transe import TranslationGNN
+
         for module in model.modules():
             if isinstance(module, TranslationGNN):
                 module.relations.copy_(edge_vectors(self.subgraphs))

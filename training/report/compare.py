@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
-from scipy import stats
+from scipy.special import stdtrit
 
 from training.dialog.settings import DialogSettings
 from training.results import Results
@@ -90,4 +90,4 @@ def paired_difference(a: np.ndarray, b: np.ndarray, images: Sequence[str]) -> tu
     if not (variance := sum(part for part, _ in parts)):
         return mean, 0.0
     freedom = variance**2 / sum(part**2 / degrees for part, degrees in parts)
-    return mean, float(stats.t.ppf(0.975, freedom) * variance**0.5)
+    return mean, float(stdtrit(freedom, 0.975) * variance**0.5)
