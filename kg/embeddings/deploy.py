@@ -10,11 +10,12 @@ import polars as pl
 from kg import state as states
 from kg.common.files import check_format
 from kg.common.progress import note
+from kg.common.threads import in_batches
 from kg.embeddings import files
 from kg.embeddings.files import Embedding, EmbeddingInfo
 from kg.embeddings.scores import DROPPED_SHARE, aligned, concept_vectors, edge_scores
 from kg.errors import InputError, NotFound
-from kg.server.batches import in_batches, pages_by_uri, write_rows
+from kg.server.batches import pages_by_uri, write_rows
 from kg.server.database import Database, quoted
 from kg.state import Scoring, State
 from kg.view import snapshot
@@ -107,7 +108,7 @@ def _write_vectors(graph: "Graph", embedding: Embedding) -> None:
         vectors = embedding.entities.values[part["row"].to_numpy()]
         db.write(_SET_VECTOR, key=vector_key(info.id), node=part["node"].to_list(), vector=vectors.tolist())
 
-    in_batches("writing vectors", rows.sort("node"), 200_000 // embedding.entities.info.dim + 1, write, 2)
+    in_batches("writing vectors", rows.sort("node"), 200_000 // embedding.entities.info.dim + 1, write)
     db.write(
         "MERGE (e:KgEmbedding {id: $id}) SET e.info = $info, e.relations = $relations, e.vectors = $vectors",
         id=info.id,

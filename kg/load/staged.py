@@ -16,7 +16,7 @@ from kg.embeddings.deploy import vector_key
 from kg.errors import ServerError
 from kg.load.assertions import Tables
 from kg.load.bulk import AWAIT_INDEXES, CREATE_INDEX
-from kg.server.database import Database, quoted
+from kg.server.database import Database, quoted, sendable
 from kg.state import State
 
 BATCH = 10_000
@@ -99,7 +99,7 @@ def _stage(db: Database, tables: Tables) -> None:
     with db.session(write=True) as session, progress("writing the graph", total) as advance:
         nodes: list[int] = []
         for part in tables.concepts.iter_slices(BATCH):
-            nodes += session.run(_CREATE_CONCEPTS, part.to_dict(as_series=False)).value()[0]
+            nodes += session.run(_CREATE_CONCEPTS, sendable(part.to_dict(as_series=False))).value()[0]
             advance(len(part))
         node_of = pl.Series(nodes)
         rows = tables.assertions.with_columns(
@@ -112,5 +112,5 @@ def _stage(db: Database, tables: Tables) -> None:
                 f"MATCH (b:KgStaged) WHERE id(b) = $end[i] CREATE (a)-[:{quoted(kind)} {{{values}}}]->(b)"
             )
             for part in of_kind.iter_slices(BATCH):
-                session.run(query, part.to_dict(as_series=False)).consume()
+                session.run(query, sendable(part.to_dict(as_series=False))).consume()
                 advance(len(part))

@@ -1,36 +1,18 @@
 """Moving columns to and from Neo4j as flat lists, which cost far less than a record a row."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
-from typing import Any, TypeVar
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
 
 import polars as pl
 
-from kg.common.progress import progress
+from kg.common.threads import in_batches
 from kg.server.database import Database
 
-T = TypeVar("T")
 
-
-def in_batches(label: str, rows: pl.DataFrame, size: int, work: Callable[[pl.DataFrame], T], threads: int) -> list[T]:
-    results = []
-    pool = ThreadPoolExecutor(threads)
-    try:
-        with progress(label, len(rows)) as advance:
-            for result in pool.map(work, rows.iter_slices(size)):
-                results.append(result)
-                advance(size)
-    finally:
-        pool.shutdown(cancel_futures=True)
-    return results
-
-
-def write_rows(
-    db: Database, label: str, query: str, rows: pl.DataFrame, *, size: int = 20_000, threads: int = 2, **shared: Any
-) -> None:
+def write_rows(db: Database, label: str, query: str, rows: pl.DataFrame) -> None:
     """Run `query` once a row `i`, with each column as a list parameter."""
     query = f"UNWIND range(0, size(${rows.columns[0]}) - 1) AS i {query}"
-    in_batches(label, rows, size, lambda part: db.write(query, **part.to_dict(as_series=False), **shared), threads)
+    in_batches(label, rows, 20_000, lambda part: db.write(query, **part.to_dict(as_series=False)))
 
 
 def frame(lists: Iterable[list[Any]], schema: Mapping[str, Any]) -> pl.DataFrame:

@@ -56,6 +56,17 @@ def quoted(name: str) -> str:
     return f"`{name.replace('`', '``')}`"
 
 
+class _Unlogged(list[Any]):
+    def __repr__(self) -> str:
+        return f"<{len(self)} values>"
+
+
+def sendable(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    """The driver prints every parameter for its debug log, even if that is off. For numbers it takes five times as
+    long as sending them, so long lists are made to print briefly."""
+    return {k: _Unlogged(v) if type(v) is list and len(v) > 20 else v for k, v in parameters.items()}
+
+
 class Database:
     """`locate` gives the server's address. It is asked again after a failure, as our own server may have moved."""
 
@@ -103,7 +114,7 @@ class Database:
         while True:
             try:
                 with self.session(write=write) as session:
-                    rows = list(session.run(neo4j.Query(query, timeout=timeout), dict(parameters)))
+                    rows = list(session.run(neo4j.Query(query, timeout=timeout), sendable(parameters)))
                     return rows, "".join(session.last_bookmarks().raw_values)
             except Unreachable:
                 if (pause := next(pauses, None)) is None:

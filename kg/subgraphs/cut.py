@@ -15,15 +15,15 @@ def cut(
     """Each dialog is given as the URIs of each round's seeds."""
     number = {uri: n for n, uri in enumerate(around.uris)}
     strong = around.score.astype(np.float64) > threshold
-    scratch = np.zeros((3, len(around.uris)), np.int64)
-    clock = 1
+    scratch = np.zeros((4, len(around.uris)), np.int64)
+    clock, others = 1, around.other.view(np.uint32)  # numba tests a signed index for being negative at every use.
     for rounds in dialogs:
         seeds = np.array([number[uri] for seeds in rounds for uri in seeds], np.int32)
         seed_starts = np.cumsum([0, *map(len, rounds)])
         nodes, local_seeds, starts, edges, other, kept_in = _cut(
-            around.starts, around.other, strong, seeds, seed_starts, max_edges, scratch, clock
+            around.starts, others, strong, seeds, seed_starts, max_edges, scratch, clock
         )
-        clock += len(seeds) + 1
+        clock += 2 * len(seeds) + 1
         yield Entry(
             around.ids[nodes],
             local_seeds,
@@ -32,8 +32,22 @@ def cut(
             other,
             around.edge_type[edges],
             around.score[edges],
-            kept_in,
+            np.ascontiguousarray(kept_in.T),
         )
+
+
+@numba.njit(cache=True, nogil=True)
+def _mark(
+    starts: np.ndarray, other: np.ndarray, rows: np.ndarray, seeds: np.ndarray, scratch: np.ndarray, began: int
+) -> None:
+    """Marks with `began` the seeds, and what two of them reach. Their edges are those of `rows`."""
+    touched, bridged, seeded = scratch[0], scratch[1], scratch[2]
+    for i in range(len(seeds)):
+        seeded[seeds[i]] = began
+        for node in other[starts[rows[i]] : starts[rows[i] + 1]]:
+            again = (began <= touched[node]) & (touched[node] < began + i)  # Another seed reached it first.
+            bridged[node] = max(bridged[node], began * again)  # A branch here would be mispredicted half the time.
+            touched[node] = began + i
 
 
 @numba.njit(cache=True, nogil=True)
@@ -48,43 +62,45 @@ def _cut(
     clock: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     # Marks in `scratch` are times on a clock that only goes forward, so they never need clearing.
-    touched, bridged, seeded = scratch[0], scratch[1], scratch[2]
+    bridged, seeded, place = scratch[1], scratch[2], scratch[3]
     rounds = len(seed_starts) - 1
     distinct = np.unique(seeds)
     local_seeds = np.searchsorted(distinct, seeds)
-    offsets = np.zeros(len(distinct) + 1, np.int64)
-    offsets[1:] = np.cumsum(starts[distinct + 1] - starts[distinct])
-    kept = np.zeros(offsets[-1], np.bool_)
-    kept_in = np.zeros((offsets[-1], (rounds + 7) // 8), np.uint8)
 
+    # Most edges lead to a concept that no other seed of the whole dialog reaches. The rounds look only at the rest.
+    _mark(starts, other, distinct, distinct, scratch, clock)
+    useful = np.empty((starts[distinct + 1] - starts[distinct]).sum(), np.uint32)
+    offsets, count = np.zeros(len(distinct) + 1, np.int64), 0
+    for n, seed in enumerate(distinct):
+        for edge in range(np.uint64(starts[seed]), np.uint64(starts[seed + 1])):
+            useful[count] = edge
+            count += (bridged[other[edge]] == clock) | (seeded[other[edge]] == clock)
+        offsets[n + 1] = count
+    ends, passes = other[useful[:count]], strong[useful[:count]]
+
+    kept = np.zeros(count, np.uint8)
+    kept_in = np.zeros(((rounds + 7) // 8, count), np.uint8)
     for t in range(rounds):
-        began = clock + seed_starts[t]
-        for i in range(seed_starts[t], seed_starts[t + 1]):
-            seeded[seeds[i]] = began
-            for edge in range(starts[seeds[i]], starts[seeds[i] + 1]):
-                node = other[edge]
-                if began <= touched[node] < clock + i:  # Another seed of this round reached it first.
-                    bridged[node] = began
-                touched[node] = clock + i
-        for i in range(seed_starts[t], seed_starts[t + 1]):
+        these, began = slice(seed_starts[t], seed_starts[t + 1]), clock + len(distinct) + seed_starts[t]
+        _mark(offsets, ends, local_seeds[these], seeds[these], scratch, began)
+        bits, shift = kept_in[t // 8], t % 8
+        for n in local_seeds[these]:
             room = max_edges
-            for edge in range(starts[seeds[i]], starts[seeds[i] + 1]):
-                if seeded[other[edge]] == began or (strong[edge] and bridged[other[edge]] == began):
-                    slot = offsets[local_seeds[i]] + edge - starts[seeds[i]]
-                    kept[slot] = True
-                    kept_in[slot, t // 8] |= 1 << (t % 8)
-                    room -= 1
-                    if room == 0:
-                        break
+            for slot in range(np.uint64(offsets[n]), np.uint64(offsets[n + 1])):
+                keep = np.uint8((seeded[ends[slot]] == began) | (passes[slot] & (bridged[ends[slot]] == began)))
+                kept[slot] |= keep
+                bits[slot] |= keep << shift
+                room -= int(keep)
+                if room == 0:
+                    break
 
     slots = np.flatnonzero(kept)
+    reached = np.concatenate((distinct.astype(np.uint32), ends[slots]))
+    nodes, local, count = np.empty_like(reached), np.empty(len(reached), np.int32), 0
+    for n, node in enumerate(reached):  # `place` may hold anything: an entry counts only if `nodes` agrees with it.
+        if place[node] >= count or nodes[place[node]] != node:
+            place[node], nodes[count] = count, node
+            count += 1
+        local[n] = place[node]
     kept_starts = np.searchsorted(slots, offsets)
-    edges = slots.copy()
-    local = {np.int64(0): 0 for _ in range(0)}  # empty, with types for numba
-    for n in range(len(distinct)):
-        local[np.int64(distinct[n])] = n
-        edges[kept_starts[n] : kept_starts[n + 1]] += starts[distinct[n]] - offsets[n]
-    local_other = np.empty(len(edges), np.int64)
-    for n in range(len(edges)):
-        local_other[n] = local.setdefault(np.int64(other[edges[n]]), len(local))
-    return np.array(list(local.keys())), local_seeds, kept_starts, edges, local_other, kept_in[slots]
+    return nodes[:count], local_seeds, kept_starts, useful[slots], local[len(distinct) :], kept_in[:, slots]

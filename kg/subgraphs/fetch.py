@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kg.server.database import Database, quoted
+from kg.state import Scoring
 from kg.subgraphs.options import Pin
 from kg.view.triples import unpack
 
@@ -46,7 +47,7 @@ def fetch(db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin
     uris, triples, scores, bookmark = [], [], [], None
     if seeds and types:
         query = _NEIGHBOURHOOD.format(
-            types="|".join(map(quoted, types)), score=quoted(f"{options.score}_{options.embedding}")
+            types="|".join(map(quoted, types)), score=quoted(Scoring(str(options.embedding), options.score).key)
         )
         rows, bookmark = db.run(query, {"seeds": list(seeds), "threshold": options.threshold})
         uris, triples, scores = rows[0]

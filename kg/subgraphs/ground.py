@@ -116,9 +116,9 @@ class Grounder:
 
     def ground(self, texts: Iterable[str]) -> dict[str, list[Mention]]:
         """A mapping that holds each text's mentions, in order. Each text is grounded alone, and all in one query."""
-        if len(self._mentions) + len(self._concepts) > _MEMORY:
-            self.forget()
-        mentions, concepts = self._mentions, self._concepts
+        # A full memory is replaced rather than cleared, as another thread may be reading it.
+        mentions = self._mentions = self._mentions if len(self._mentions) < _MEMORY else {}
+        concepts = self._concepts = self._concepts if len(self._concepts) < _MEMORY else {}
         new = {text: _phrases(text, self._language) for text in set(texts) if text not in mentions}
         wanted = {uri for phrases in new.values() for phrase in phrases for uri in phrase[3] if uri not in concepts}
         if wanted:
@@ -131,9 +131,11 @@ class Grounder:
 def _choose(phrases: list[_Phrase], concepts: dict[str, tuple[int, bool] | None]) -> list[Mention]:
     """Longest first, then leftmost, without overlap. A lemma wins if it has merged edges, else the written form."""
     chosen: list[Mention] = []
-    for _, start, end, uris in sorted(phrases):
-        found = [(uri, concept) for uri in uris if (concept := concepts[uri])]
-        if found and not any(start < other.end and other.start < end for other in chosen):
+    taken: set[int] = set()  # characters
+    for _, start, end, uris in sorted(each for each in phrases if any(map(concepts.get, each[3]))):
+        if start not in taken and end - 1 not in taken:  # What is chosen is no shorter, so it cannot lie within.
+            found = [(uri, concept) for uri in uris if (concept := concepts[uri])]
             uri, (number, _) = next((each for each in found if each[1][1]), found[-1])
             chosen.append(Mention(uri, number, start, end))
+            taken.update(range(start, end))
     return sorted(chosen, key=lambda mention: mention.start)

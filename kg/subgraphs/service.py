@@ -1,7 +1,6 @@
 """Subgraphs on demand: from the cache, and built where they are not there."""
 
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Container, Iterator, Sequence
 from typing import Protocol
 
 import msgspec
@@ -9,8 +8,8 @@ import numpy as np
 import xxhash
 from filelock import FileLock
 
-from kg.common.progress import progress
 from kg.common.tables import Table
+from kg.common.threads import in_batches
 from kg.dialogs import Dialog
 from kg.subgraphs.cache import Cache
 from kg.subgraphs.entry import Entry
@@ -45,6 +44,7 @@ class Subgraphs:
         self.pin, self.cache, self._source = pin, cache, source
         self._digest, self._inverses = pin.digest(), pin.inverses()
         self._uris: dict[int, str] = {}
+        self._searched = 0
 
     def key(self, dialog: Dialog) -> str:
         return self._digest + xxhash.xxh3_128_hexdigest(msgspec.msgpack.encode(dialog.utterances()))
@@ -57,32 +57,44 @@ class Subgraphs:
         """The pinned embedding's relation vectors, by merged name."""
         return self._source.relation_vectors()
 
-    def missing(self, dialogs: Sequence[Dialog], *, verify: bool = True) -> Iterator[tuple[str, Dialog]]:
-        """The dialogs that are not cached, with their keys. With `verify`, a damaged entry counts as none."""
+    def missing(self, dialogs: Sequence[Dialog], *, verify: bool = True) -> dict[str, Dialog]:
+        """The dialogs that are not cached, by key. With `verify`, a damaged entry counts as none."""
+        found: dict[str, Dialog] = {}
         for chunk in chunks(dialogs):
             keyed = {self.key(dialog): dialog for dialog in chunk}
             present = (self.cache.get if verify else self.cache.present)(list(keyed))
-            yield from (item for item in keyed.items() if item[0] not in present)
+            found |= {key: dialog for key, dialog in keyed.items() if key not in present}
+        return found
 
-    def _build(self, dialogs: dict[str, Dialog]) -> dict[str, bytes]:
-        if not dialogs:
-            return {}
-        entries, uris = self._source.build(list(dialogs.values()))
-        rows = [(key, entry.rounds, entry.to_bytes()) for key, entry in zip(dialogs, entries, strict=True)]
-        self.cache.put(rows, self.pin.revision, uris)
-        self._uris.update(uris)
-        return {key: data for key, _, data in rows}
+    def _build(self, dialogs: dict[str, Dialog], keep: Container[str] = ()) -> dict[str, bytes]:
+        """Cache these, and return the entries whose keys are in `keep`."""
+
+        def build(keys: list[str]) -> dict[str, bytes]:
+            entries, uris = self._source.build([dialogs[key] for key in keys])
+            rows = [(key, entry.rounds, entry.to_bytes()) for key, entry in zip(keys, entries, strict=True)]
+            self.cache.put(rows, self.pin.revision, uris)
+            self._uris.update(uris)
+            return {key: data for key, _, data in rows if key in keep}
+
+        parts = in_batches("building subgraphs", list(dialogs), 2 * BUILD_AT_ONCE, build)
+        return {key: data for part in parts for key, data in part.items()}
 
     def warm(self, dialogs: Sequence[Dialog]) -> dict[str, int]:
         """Build what is not cached. Nothing needs this first; it moves the cost out of a later job."""
-        rounds = built = 0
-        with progress("building subgraphs", len(dialogs)) as advance:
-            for chunk in chunks(dialogs):
-                new = self._build(dict(self.missing(chunk)))
-                rounds += sum(len(dialog.questions) for dialog in chunk)
-                built += sum(len(dialog.questions) for dialog in chunk if self.key(dialog) in new)
-                advance(len(chunk))
+        self._build(new := self.missing(dialogs))
+        rounds = sum(len(dialog.questions) for dialog in dialogs)
+        built = sum(len(dialog.questions) for dialog in dialogs if new and self.key(dialog) in new)
         return {"rounds": rounds, "built": built, "bytes": self.cache.stats()["bytes"]}
+
+    def _next_missing(self, upcoming: Sequence[Dialog]) -> dict[str, Dialog]:
+        """Each search goes on where the last one ended, so that an epoch looks through its dialogs once."""
+        start, found = self._searched % len(upcoming), dict[str, Dialog]()
+        for chunk in chunks([*upcoming[start:], *upcoming[:start]]):
+            found |= self.missing(chunk, verify=False)
+            self._searched += len(chunk)
+            if len(found) >= BUILD_AT_ONCE // 2:
+                break
+        return found
 
     def _entries(self, dialogs: Sequence[Dialog], upcoming: Sequence[Dialog]) -> list[Entry]:
         keys = [self.key(dialog) for dialog in dialogs]
@@ -95,8 +107,9 @@ class Subgraphs:
             with FileLock(self.cache.path.with_name(f"{self._digest}.lock")):  # Another worker may be building these.
                 found = self.cache.get(keys)
                 if wanted := absent():
-                    found |= self._build(wanted | dict(islice(self.missing(upcoming, verify=False), BUILD_AT_ONCE)))
-        found |= self._build(absent())
+                    found |= self._build(wanted | self._next_missing(upcoming), wanted)
+        if wanted := absent():
+            found |= self._build(wanted, wanted)
         return [Entry.from_bytes(found[key]) for key in keys]
 
     def arrays(

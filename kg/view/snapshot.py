@@ -5,8 +5,9 @@ from typing import Any
 
 import polars as pl
 
+from kg.common.threads import in_batches
 from kg.errors import InputError
-from kg.server.batches import frame, in_batches, pages_by_uri
+from kg.server.batches import frame, pages_by_uri
 from kg.server.database import Database, quoted
 
 _CONCEPT = {"uri": pl.String, "node": pl.Int64, "id": pl.Int64, "degree": pl.Int64}
@@ -45,13 +46,13 @@ def read_assertions(
     def read(part: pl.DataFrame) -> pl.DataFrame:
         return frame(db.read(query, nodes=part["node"].to_list(), **parameters)[0].values(), schema)
 
-    rows = pl.concat(
-        [pl.DataFrame(schema=schema), *in_batches("reading edges", concepts.sort("node"), 20_000, read, 2)]
-    )
+    rows = pl.concat([pl.DataFrame(schema=schema), *in_batches("reading edges", concepts.sort("node"), 20_000, read)])
     if "end" not in columns:
         return rows
-    ids = pl.col("start", "end").replace_strict(concepts["node"], concepts["id"], default=None, return_dtype=pl.Int64)
-    return rows.with_columns(ids).drop_nulls()  # A link to a node that is no concept of ours is no fact.
+    for end in ("start", "end"):  # A link to a node that is no concept of ours is no fact, and drops out here.
+        ids = concepts.select(pl.col("node").alias(end), "id")
+        rows = rows.join(ids, end, maintain_order="left").with_columns(pl.col("id").alias(end)).drop("id")
+    return rows
 
 
 def read_facts(db: Database, concepts: pl.DataFrame, types: Sequence[str], min_weight: float | None) -> pl.DataFrame:

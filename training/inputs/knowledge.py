@@ -64,7 +64,7 @@ def subgraphs_of_run(
         home = graph.home if graph else home_folder()
         caches = Cache.of_home(home), *([Cache(Path(info.bundle))] if info.bundle else [])
         kept = (Subgraphs(info.pin, each, Offline("the cache", run.concepts)) for each in caches if each.path.exists())
-        whole = (each for each in kept if dialogs and not any(each.missing(dialogs)))
+        whole = (each for each in kept if dialogs and not each.missing(dialogs))
         found = next(whole, None) or _present(info.pin, _connected(graph))
     if changed := [name for name in Pin.__struct_fields__[:4] if getattr(found.pin, name) != getattr(info.pin, name)]:
         note(f"these subgraphs differ from those that the run was trained on, in: {', '.join(changed)}")
