@@ -90,6 +90,10 @@ def place(path: PathLike, position: int, image_id: object) -> str:
 def read_visdial(path: PathLike) -> tuple[VisDialFile, list[Dialog]]:
     """A VisDial file as it is written, and the text of its dialogs."""
     file = read_json(path, _Envelope).data
+    return file, dialogs_of(path, file)
+
+
+def dialogs_of(path: PathLike, file: VisDialFile) -> list[Dialog]:
     if not file.dialogs:
         raise InputError(f"{path} holds no dialogs")
     dialogs = []
@@ -98,7 +102,7 @@ def read_visdial(path: PathLike) -> tuple[VisDialFile, list[Dialog]]:
             dialogs.append(file.text(record))
         except InputError as error:
             raise InputError(f"{place(path, position, record.image_id)}: {error}") from None
-    return file, dialogs
+    return dialogs
 
 
 def read_dialogs(path: PathLike) -> list[Dialog]:

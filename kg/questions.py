@@ -11,7 +11,7 @@ from kg.common.files import Files, PathLike, holds_json, listed, read_json
 from kg.common.image_ids import image_key
 from kg.common.progress import note
 from kg.common.rows import read_rows
-from kg.dialogs import Dialog, read_dialogs
+from kg.dialogs import Dialog, VisDialFile, dialogs_of
 from kg.errors import InputError
 from kg.relations import spelling
 
@@ -55,21 +55,25 @@ class _Asked(msgspec.Struct, gc=False):
     question: str
 
 
-class _Kind(msgspec.Struct):
-    data: msgspec.Raw = msgspec.Raw()
-
-
 class _File(msgspec.Struct):
     questions: list[_Asked] | None = None
     annotations: list[_Annotation] | None = None
 
 
+class _AnyFile(_File):
+    data: VisDialFile | None = None
+
+
 def read_questions(files: Files) -> list[Question]:
     """The questions of all the files, with the answers of any annotations among them, joined by id."""
+    return _joined([(path, read_json(path, _File) if holds_json(path) else None) for path in listed(files)])
+
+
+def _joined(files: Sequence[tuple[Path, _File | None]]) -> list[Question]:
+    """A file that is not JSON comes with None, and is read as a table."""
     questions: dict[str, Question] = {}
     annotations: list[tuple[Path, _Annotation]] = []
-    for path in listed(files):
-        file = read_json(path, _File) if holds_json(path) else None
+    for path, file in files:
         if file is None:
             found = _read_table(path, len(questions))
         elif file.questions is None and file.annotations is None:
@@ -84,7 +88,7 @@ def read_questions(files: Files) -> list[Question]:
             if questions.setdefault(str(question.question_id), question) is not question:
                 raise InputError(f"{question.place}: an earlier question has the id {question.question_id} too")
     if not questions:
-        raise InputError(f"{', '.join(map(str, listed(files)))}: there are no questions")
+        raise InputError(f"{', '.join(str(path) for path, _ in files)}: there are no questions")
     for path, each in annotations:
         asked = questions.get(str(each.question_id))
         if asked is None or (each.image_id is not None and image_key(each.image_id) != image_key(asked.image_id)):
@@ -143,6 +147,7 @@ def require_answers(questions: Sequence[Question]) -> None:
 
 def read_texts(path: PathLike) -> list[Dialog]:
     """The dialogs of a VisDial file, or the questions of any other as dialogs of one round."""
-    if holds_json(path) and read_json(path, _Kind).data:
-        return read_dialogs(path)
-    return [each.dialog() for each in read_questions(path)]
+    file = read_json(path, _AnyFile) if holds_json(path) else None
+    if file and file.data:
+        return dialogs_of(path, file.data)
+    return [each.dialog() for each in _joined([(Path(path), file)])]

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
+from torch.utils.data import DataLoader, Dataset, get_worker_info
 
 from kg.common.tables import Table
 from kg.dialogs import Dialog
@@ -39,6 +39,7 @@ class Grounded(Batches[B]):
     """A data set of text about images, which may come with its subgraphs."""
 
     regions: Table
+    images: np.ndarray  # each item's position in `regions`
     grounded: Sequence[Dialog]  # the text that the subgraphs are of
     graphs: "GraphBatcher | None"
 
@@ -46,9 +47,51 @@ class Grounded(Batches[B]):
         """How messages point at an item."""
         raise NotImplementedError
 
+    def text_fields(self, index: np.ndarray) -> dict[str, Any]:
+        """All of a batch but its regions, in arrays: a worker would open a file of shared memory for each tensor."""
+        raise NotImplementedError
+
+    def with_regions(self, fields: dict[str, Any]) -> B:
+        raise NotImplementedError
+
+    def __getitems__(self, positions: Sequence[int]) -> B:
+        return self.with_regions(self.text_fields(np.asarray(positions)))
+
+    def loader(self, batch_size: int = 1, **options: Any) -> DataLoader[B]:
+        return _RegionLoader(_Text(self), batch_size, collate_fn=_as_is, **options)
+
+
+class _Text(Batches[dict[str, Any]]):
+    def __init__(self, data: Grounded[Any]) -> None:
+        self.data = data
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __getitems__(self, positions: Sequence[int]) -> dict[str, Any]:
+        if get_worker_info():
+            self.data.regions.read_ahead(self.data.images[positions])
+        return self.data.text_fields(np.asarray(positions))
+
+
+class _RegionLoader(DataLoader[Any]):
+    """Workers bring the regions from disk, and the caller's process takes them from the page cache. Sending them
+    between processes would take several times as long."""
+
+    dataset: _Text
+
+    def __iter__(self) -> Any:
+        return map(self.dataset.data.with_regions, super().__iter__())
+
 
 def _as_is(batch: Any) -> Any:
     return batch
+
+
+def as_tensors(fields: dict[str, Any]) -> dict[str, Any]:
+    """Arrays as tensors, with whole numbers as int64."""
+    tensors = {name: torch.from_numpy(each) for name, each in fields.items() if isinstance(each, np.ndarray)}
+    return fields | {name: each.long() if each.dtype == torch.int32 else each for name, each in tensors.items()}
 
 
 def padded_regions(

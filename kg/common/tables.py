@@ -4,6 +4,7 @@ A table is a folder of `table.json`, `keys.json` and one file of raw little-endi
 Where a key owns any number of rows, the column `ends` gives the end of each key's rows.
 """
 
+import mmap
 import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -109,6 +110,12 @@ class Table:
         """The rows that the key at this position owns in a table of regions."""
         ends = self.columns["ends"]
         return slice(ends[position - 1] if position else 0, ends[position])
+
+    def read_ahead(self, positions: Iterable[int]) -> None:
+        """Bring these keys' rows into the page cache, by reading a number from each page."""
+        for span in map(self.rows, positions):
+            for name in self.columns.keys() & {"values", "relations"}:
+                self.columns[name][span].reshape(-1).view(np.uint8)[:: mmap.PAGESIZE].max()
 
     def labels(self, position: int) -> list[str]:
         """The name of each of an image's regions; empty where the detector was unsure."""

@@ -3,20 +3,23 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch_geometric.data import Batch
 
 from kg.common.tables import Table
 from kg.errors import InputError
 from kg.questions import Question
 from kg.subgraphs.labels import with_labels
-from loaders.batches import Grounded, padded_regions
+from loaders.batches import Grounded, as_tensors, padded_regions
 from loaders.graphs import GraphBatcher
 from loaders.vocabulary import Vocabulary
 from loaders.vqa.answers import normalise, soft_scores
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Batch
 
 MAX_WORDS = 14
 
@@ -30,7 +33,7 @@ class VqaBatch:
     regions: Tensor  # [B, N, features]
     region_mask: Tensor  # [B, N]
     target: Tensor  # [B, answers], the accuracy that each would earn
-    graphs: Batch | None  # a graph a question
+    graphs: "Batch | None"  # a graph a question
 
 
 def common_answers(questions: Sequence[Question], least: int) -> dict[str, int]:
@@ -48,6 +51,11 @@ def common_answers(questions: Sequence[Question], least: int) -> dict[str, int]:
     said = Counter(answer for each in questions for answer in each.answers)
     spelling = {normalise(answer): answer for answer, _ in reversed(said.most_common())}
     return {spelling[answer]: n for answer, n in kept.items()}
+
+
+def vocabulary_of(questions: Sequence[str]) -> Vocabulary:
+    """A small data set keeps even the words that it uses once."""
+    return Vocabulary.from_texts(questions, 2 if len(questions) > 5000 else 1)
 
 
 class VQA(Grounded[VqaBatch]):
@@ -71,7 +79,7 @@ class VQA(Grounded[VqaBatch]):
         self.answers = list(answers)
         self.images = regions.require_images([each.image_id for each in questions], self.place)
         texts = [each.question for each in questions]
-        self.vocabulary = vocabulary or Vocabulary.from_texts(texts, 2 if len(texts) > 5000 else 1)
+        self.vocabulary = vocabulary or vocabulary_of(texts)
         self._tokens = self.vocabulary.encode(texts, MAX_WORDS)
         dialogs = [each.dialog() for each in questions]
         self.grounded = with_labels(dialogs, regions) if label_seeds else dialogs
@@ -92,16 +100,16 @@ class VQA(Grounded[VqaBatch]):
     def __len__(self) -> int:
         return len(self.questions)
 
-    def __getitems__(self, positions: Sequence[int]) -> VqaBatch:
-        index = np.asarray(positions)
-        mask, (regions,) = padded_regions(self.regions, self.images[index], self.max_regions)
-        assert regions is not None
+    def text_fields(self, index: np.ndarray) -> dict[str, Any]:
         column, score = torch.from_numpy(self._targets[index]).unbind(2)
-        return VqaBatch(
-            index=torch.from_numpy(index),
-            question=torch.from_numpy(self._tokens[index]).long(),
-            regions=regions,
-            region_mask=mask,
-            target=torch.zeros(len(index), len(self.answers) + 1).scatter_(1, column.long(), score)[:, :-1],
-            graphs=self.graphs([self.grounded[n] for n in index], self.grounded) if self.graphs else None,
-        )
+        return {
+            "index": index,
+            "question": self._tokens[index],
+            "target": torch.zeros(len(index), len(self.answers) + 1).scatter_(1, column.long(), score)[:, :-1].numpy(),
+            "graphs": self.graphs([self.grounded[n] for n in index], self.grounded) if self.graphs else None,
+        }
+
+    def with_regions(self, fields: dict[str, Any]) -> VqaBatch:
+        mask, (regions,) = padded_regions(self.regions, self.images[fields["index"]], self.max_regions)
+        assert regions is not None
+        return VqaBatch(**as_tensors(fields), regions=regions, region_mask=mask)

@@ -17,8 +17,7 @@ from kg.errors import InputError
 from kg.questions import Question
 from loaders.batches import Batches
 from loaders.features.photographs import Photographs
-from loaders.vocabulary import Vocabulary
-from loaders.vqa.dataset import MAX_WORDS
+from loaders.vqa.dataset import MAX_WORDS, vocabulary_of
 
 
 @dataclass
@@ -44,8 +43,8 @@ class Pictures(Batches[PictureBatch]):
                 f"{first.place}: {images} has no image {first.image_id} ({len(absent)} questions lack one)"
             )
         used, self.images = np.unique(found, return_inverse=True)
-        self.vocabulary = Vocabulary.from_texts((each.question for each in questions), 2 if len(found) > 5000 else 1)
-        self.tokens = self.vocabulary.encode([each.question for each in questions], MAX_WORDS)
+        self.vocabulary = vocabulary_of(texts := [each.question for each in questions])
+        self.tokens = self.vocabulary.encode(texts, MAX_WORDS)
         self._complements = np.full(len(found), -1)
         if pairs:
             self._pair(pairs)
