@@ -1,36 +1,24 @@
-"""An embedding's life in Neo4j: scores on the relationships, vectors on the nodes, and which is the default."""
+"""An embedding's life in Neo4j: scores on the relationships, the vector index, and which is the default."""
 
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from kg import state as states
-from kg.common.files import check_format
 from kg.common.progress import note
-from kg.common.threads import in_batches
-from kg.embeddings import files
-from kg.embeddings.files import Embedding, EmbeddingInfo
+from kg.embeddings.files import vector_key
 from kg.embeddings.scores import DROPPED_SHARE, aligned, concept_vectors, edge_scores
+from kg.embeddings.transfer import obtain, upload
 from kg.errors import InputError, NotFound
-from kg.server.batches import pages_by_uri, write_rows
+from kg.server.batches import write_rows
 from kg.server.database import Database, quoted
 from kg.state import Scoring, State
 from kg.view import snapshot
 
 if TYPE_CHECKING:
     from kg.graph import Graph
-
-_SET_VECTOR = """
-UNWIND range(0, size($node) - 1) AS i MATCH (c:Concept) WHERE id(c) = $node[i]
-CALL db.create.setNodeVectorProperty(c, $key, $vector[i])
-"""
-
-
-def vector_key(embedding: str) -> str:
-    return f"vector_{embedding}"
 
 
 def repairable_scorings(graph: "Graph", state: State) -> list[Scoring]:
@@ -92,30 +80,9 @@ def use(graph: "Graph", name: str, *, as_default: bool = True) -> Scoring:
         scoring = ensure_scores(graph, name, "cosine")
         if as_default:
             states.update(graph.db, embedding=scoring.embedding)
-        _write_vectors(graph, obtain(graph, scoring.embedding))
+        upload(graph, obtain(graph, scoring.embedding))
     graph.state()  # Every write calls for a check of the facts. Pay for it here, rather than in the next command.
     return scoring
-
-
-def _write_vectors(graph: "Graph", embedding: Embedding) -> None:
-    db, info = graph.db, embedding.info
-    if db.read("MATCH (e:KgEmbedding {id: $id}) RETURN e.id", id=info.id):
-        return
-    concepts = snapshot.read_concepts(db)
-    rows = concepts.select("node", row=embedding.entities.positions(concepts["uri"])).filter(pl.col("row") >= 0)
-
-    def write(part: pl.DataFrame) -> None:
-        vectors = embedding.entities.values[part["row"].to_numpy()]
-        db.write(_SET_VECTOR, key=vector_key(info.id), node=part["node"].to_list(), vector=vectors.tolist())
-
-    in_batches("writing vectors", rows.sort("node"), 200_000 // embedding.entities.info.dim + 1, write)
-    db.write(
-        "MERGE (e:KgEmbedding {id: $id}) SET e.info = $info, e.relations = $relations, e.vectors = $vectors",
-        id=info.id,
-        info=msgspec.json.encode(info).decode(),
-        relations=embedding.relations.keys,
-        vectors=embedding.relations.values.ravel().tolist(),
-    )
 
 
 def build_index(graph: "Graph", name: str) -> str:
@@ -130,27 +97,3 @@ def build_index(graph: "Graph", name: str) -> str:
     )
     graph.db.write("CALL db.awaitIndex($name, 36000)", name=key)
     return key
-
-
-def obtain(graph: "Graph", name: str) -> Embedding:
-    """An embedding from this machine's files, else copied from the server, where another machine put it."""
-    try:
-        return graph.embeddings.open(name)
-    except NotFound:
-        if not (
-            rows := graph.db.read("MATCH (e:KgEmbedding {id: $id}) RETURN e.info, e.relations, e.vectors", id=name)
-        ):
-            raise
-    text, relations, relation_values = rows[0]
-    info = msgspec.json.decode(text, type=EmbeddingInfo)
-    check_format(f"the embedding {name}", info.format, files.FORMAT)
-    vector = f"c.{quoted(vector_key(name))}"
-    uris, parts = [], []
-    for _, having, vectors in pages_by_uri(
-        graph.db, f"collect(CASE WHEN {vector} IS NOT NULL THEN uri END), collect({vector})", 2000
-    ):
-        uris += having
-        parts += [np.array(vectors, np.float32)] if vectors else []
-    entities = np.concatenate(parts)
-    translations = np.array(relation_values, np.float32).reshape(len(relations), -1)
-    return graph.embeddings.save(info, (uris, entities), (relations, translations))

@@ -17,6 +17,11 @@ from kg.errors import InputError, unknown
 FORMAT = 1
 
 
+def vector_key(embedding: str) -> str:
+    """In Neo4j, the name of the nodes' property and of its index."""
+    return f"vector_{embedding}"
+
+
 class EmbeddingInfo(msgspec.Struct, kw_only=True):
     format: int = FORMAT
     id: str = ""  # a hash of the vectors, their names and the fingerprint

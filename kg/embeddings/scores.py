@@ -26,12 +26,16 @@ def concept_vectors(table: Table, uris: Sequence[str], triples: np.ndarray) -> n
     vectors, known = aligned(table, uris)
     if known.all():
         return vectors
+    from scipy.sparse import csr_array
+
     head, _, tail = unpack(triples)
-    ends, others = np.concatenate([head, tail]), np.concatenate([tail, head])
-    lacking, neighbour = np.divmod(np.unique((ends * len(uris) + others)[~known[ends] & known[others]]), len(uris))
-    if len(lacking):
-        rows, starts, counts = np.unique(lacking, return_index=True, return_counts=True)
-        vectors[rows] = np.add.reduceat(vectors[neighbour], starts) / counts[:, None]
+    across = known[head] != known[tail]
+    head, tail = head[across], tail[across]
+    lacking, neighbour = np.where(known[head], tail, head), np.where(known[head], head, tail)
+    links = csr_array((np.ones(len(head), bool), (lacking, neighbour)), (len(uris), len(uris)))
+    for start in range(0, len(uris), 100_000):  # An English embedding lacks ten million concepts of all languages.
+        part = links[start : start + 100_000].astype(np.float32)
+        vectors[start : start + 100_000] += part @ vectors / part.sum(1).clip(1)[:, None]
     return vectors
 
 

@@ -12,7 +12,7 @@ import polars as pl
 from kg import state as states
 from kg.common.files import PathLike, cache_folder, check_format
 from kg.common.progress import note
-from kg.embeddings.deploy import obtain
+from kg.embeddings.transfer import obtain
 from kg.errors import InputError, NotFound
 from kg.load.assertions import tabulate
 from kg.load.bulk import load_bulk

@@ -12,7 +12,7 @@ import polars as pl
 from kg import state as states
 from kg.common.files import check_format
 from kg.common.progress import note, progress
-from kg.embeddings.deploy import vector_key
+from kg.embeddings.files import vector_key
 from kg.errors import ServerError
 from kg.load.assertions import Tables
 from kg.load.bulk import AWAIT_INDEXES, CREATE_INDEX

@@ -19,6 +19,9 @@ if TYPE_CHECKING:
     from kg.graph import Graph
 
 
+_FEW = 300_000  # facts; the ends of more would not fit one answer, and reading every concept is then no waste
+
+
 def export(
     graph: "Graph",
     file: PathLike,
@@ -30,7 +33,7 @@ def export(
 ) -> dict[str, Any]:
     """TSV, or CSV for a `.csv` name, and gzipped for `.gz`. The credit goes in a file beside it."""
     db, path = graph.db, Path(file)
-    graph.state()
+    counts = graph.state().facts.counts
     if language:
         check_language(db, language)
     where, parameters = Criteria(source=source, min_weight=min_weight, language=language).conditions()
@@ -39,7 +42,8 @@ def export(
     columns = {"start": snapshot.START, "relation": ("'/r/' + type(r)", pl.String), "end": snapshot.END}
     columns |= {"weight": (f"toFloat({WEIGHT})", pl.Float64)}
     columns |= {f"{end}_sense": (f"coalesce('/' + r.{end}_sense, '')", pl.String) for end in ("start", "end")}
-    concepts = snapshot.read_concepts(db)
+    few = types and sum(counts.get(kind, 0) for kind in types) <= _FEW
+    concepts = snapshot.read_ends(db, types) if few else snapshot.read_concepts(db)
     rows = snapshot.read_assertions(db, concepts, columns, where, **parameters)
     if rows.is_empty():
         raise InputError("no fact passes the filter, so nothing was written")

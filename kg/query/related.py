@@ -9,6 +9,8 @@ import numpy as np
 
 from kg.common.catalog import Catalog
 from kg.common.tables import Table
+from kg.embeddings.files import vector_key
+from kg.embeddings.transfer import obtain
 from kg.errors import InputError, NotFound, unknown, within
 from kg.query.ask import MAX_LIMIT, ask
 from kg.query.lookup import one_edit_away, readings
@@ -74,8 +76,6 @@ def open_space(graph: "Graph", name: str | None) -> Space:
     """A table of the feature store or an embedding; with no name, the graph's default embedding."""
     table = Catalog(graph.home).vectors(name) if name else None
     if table is None:
-        from kg.embeddings.deploy import obtain
-
         embedding = obtain(graph, graph.default_embedding())
         name, table = embedding.info.id, embedding.entities
     return _space(str(name), table.path, table.info.id)
@@ -95,7 +95,7 @@ def related(
     space = open_space(graph, vectors)
     asked, target = space.blend(terms, language or "en")
     count = limit + len(asked)
-    index = f"vector_{space.table.path.parent.name}"
+    index = vector_key(space.table.path.parent.name)
     indexed = not language and space.table.path.name == "entities" and _has_index(graph, index)
     if indexed:  # The index is approximate: asking it for more, and scoring those exactly, misses fewer.
         rows = space.table.positions(ask(graph.db, _NEAREST, name=index, count=4 * count + 100, vector=target.tolist()))

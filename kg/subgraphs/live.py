@@ -9,11 +9,11 @@ import numpy as np
 
 from kg.common.tables import Table
 from kg.dialogs import Dialog
-from kg.embeddings import deploy
 from kg.embeddings.files import Embedding
+from kg.embeddings.transfer import obtain
 from kg.errors import GraphChanged
 from kg.relations import choose_merged, types_behind
-from kg.state import State
+from kg.state import Scoring, State
 from kg.subgraphs.cache import Cache
 from kg.subgraphs.cut import cut
 from kg.subgraphs.entry import Entry
@@ -33,11 +33,17 @@ def live_source(graph: "Graph", given: Mapping[str, Any]) -> "LiveSource":
     relations = choose_merged(options.relations, facts.relations)
     facts.require_language(options.language)
     embedding = options.embedding or state.embedding or graph.default_embedding()
-    scoring = state.scoring(embedding, options.score) or deploy.ensure_scores(graph, embedding, options.score)
+    scoring = state.scoring(embedding, options.score) or _write_scores(graph, embedding, options.score)
     threshold = scoring.threshold if options.threshold is None else options.threshold
     options = msgspec.structs.replace(options, relations=relations, embedding=scoring.embedding, threshold=threshold)
     pinned = Pin(state.fingerprint, facts.revision, grounder_id(), options, facts.concepts, facts.relations)
     return LiveSource(graph, pinned, types_behind(relations, facts.counts))
+
+
+def _write_scores(graph: "Graph", embedding: str, score: str) -> Scoring:
+    from kg.embeddings.deploy import ensure_scores  # It imports polars, which one subgraph should not wait for.
+
+    return ensure_scores(graph, embedding, score)
 
 
 def round_seeds(utterances: Iterable[Sequence[Mention]], max_nodes: int) -> list[list[str]]:
@@ -84,7 +90,7 @@ class LiveSource:
         around = fetch(self.graph.db, ids, self.types, self.pin)
         state = self._check_unchanged(around.bookmark)
         if not state.scoring(options.embedding, options.score):  # Loading the same facts drops them.
-            deploy.ensure_scores(self.graph, options.embedding, options.score)
+            _write_scores(self.graph, options.embedding, options.score)
             return self.build(dialogs)
         entries = list(cut(around, seeds, options.threshold, options.max_edges))
         return entries, _uris_used(around, entries)
@@ -97,7 +103,7 @@ class LiveSource:
 
     def _embedding(self) -> Embedding:
         assert self.pin.options.embedding is not None
-        return deploy.obtain(self.graph, self.pin.options.embedding)
+        return obtain(self.graph, self.pin.options.embedding)
 
     def vectors(self) -> Table:
         return self._embedding().entities

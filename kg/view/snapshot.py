@@ -35,6 +35,15 @@ def read_concepts(db: Database) -> pl.DataFrame:
     return concepts.sort("id", "uri")
 
 
+def read_ends(db: Database, types: Sequence[str]) -> pl.DataFrame:
+    """`uri` and `node` of only the concepts that these types touch, with an `id` that holds for this frame alone."""
+    query = (
+        f"MATCH ()-[r:{'|'.join(map(quoted, types))}]->() UNWIND [startNode(r), endNode(r)] AS c WITH DISTINCT c "
+        "WHERE c:Concept AND c.uri STARTS WITH '/c/' RETURN collect(c.uri), collect(id(c))"
+    )
+    return frame(db.read(query)[0].values(), {"uri": pl.String, "node": pl.Int64}).with_row_index("id")
+
+
 def read_assertions(
     db: Database, concepts: pl.DataFrame, columns: Mapping[str, Column], where: str = "true", **parameters: Any
 ) -> pl.DataFrame:
