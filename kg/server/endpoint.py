@@ -3,6 +3,8 @@
 import os
 from dataclasses import dataclass, field
 
+from kg.errors import InputError
+
 
 @dataclass(frozen=True)
 class Endpoint:
@@ -10,6 +12,10 @@ class Endpoint:
     username: str = "neo4j"
     password: str = field(default="", repr=False)
     database: str | None = None
+
+    def __post_init__(self) -> None:
+        if "@" in self.uri:  # The address is printed in messages and by `kg server status`.
+            raise InputError("NEO4J_URI cannot hold a login; give it as NEO4J_USERNAME and NEO4J_PASSWORD")
 
     @classmethod
     def from_environment(cls) -> "Endpoint | None":

@@ -17,7 +17,7 @@ from kg.errors import ServerError
 from kg.server import jars
 from kg.server.endpoint import Endpoint
 from kg.server.java import find_java
-from tests.support import FACTS, write_dump
+from tests.support import FACTS, kg_command, write_dump
 
 
 def start_kg(home, *arguments):
@@ -67,6 +67,13 @@ def test_it_is_private(own):
     assert setting == {"value": "false"}
     with pytest.raises(ServerError, match="refused the login"):
         kg.Graph(own.home, Endpoint(own.db.endpoint.uri, password="wrong")).info()
+
+
+def test_a_login_in_the_address_is_refused_and_not_printed(monkeypatch):
+    monkeypatch.setenv("NEO4J_URI", "bolt://neo4j:secret@127.0.0.1:1")
+    said = kg_command("server", "status", fails=True)
+    assert "NEO4J_PASSWORD" in said
+    assert "secret" not in said
 
 
 def test_a_copy_of_the_home_does_not_use_the_originals_server(own, tmp_path):
