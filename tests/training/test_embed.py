@@ -223,6 +223,14 @@ def test_predictions_have_pykeens_scores(data, tmp_path, model, norm, reciprocal
         assert ours == pytest.approx(others, abs=1e-5)
 
 
+def test_a_saved_run_cannot_have_pykeen_unpickle_a_file(data, tmp_path):
+    file = training.train_embedding(data, graph=Graph(tmp_path), name="run", dim=4, epochs=1).folder / "embedding.json"
+    options = {"tokenizers": "precomputedpool", "tokenizers_kwargs": {"path": "pool.pkl", "loader": "galkin"}}
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"settings": {"model_options": options}}))
+    with pytest.raises(InputError, match="cannot name a file"):
+        training.open_experiment("run", tmp_path)
+
+
 def test_experiments_on_files(files, tmp_path, capsys):
     with (tmp_path / "test").open("a") as file:
         file.write("nan\trelatedto\tnull\n")

@@ -1,9 +1,11 @@
 """What an embedding experiment can vary, and its presets."""
 
+import re
 from typing import Any, Literal
 
 import msgspec
 
+from kg.errors import InputError
 from training.settings import Count, Natural, NonNegative, Positive, Share
 
 
@@ -32,6 +34,11 @@ class EmbedSettings(msgspec.Struct, frozen=True):
     patience: Natural = 2  # validations without a gain before stopping; 0 never stops
     seed: Natural = 0
     model_options: dict[str, Any] = {}  # for the constructor of a PyKEEN model off the fast path
+
+    def __post_init__(self) -> None:
+        # With these PyKEEN unpickles a file, and the settings of a saved run must never run code.
+        if named := re.search(r"'(path|url)':", repr(self.model_options)):
+            raise InputError(f"model_options cannot name a file, as its {named[1]} does")
 
     def epochs_for(self, triples: int) -> int:
         return self.epochs or min(max(round(40e6 / triples), 5), 60)
