@@ -10,10 +10,9 @@ import msgspec
 from kg.common.files import Files, PathLike, holds_json, listed, read_json
 from kg.common.image_ids import image_key
 from kg.common.progress import note
-from kg.common.rows import read_rows
+from kg.common.rows import find_header, read_rows
 from kg.dialogs import Dialog, VisDialFile, dialogs_of
 from kg.errors import InputError
-from kg.relations import spelling
 
 MAX_TEXT = 2000  # characters of a question or an answer
 _NAMES = {
@@ -106,13 +105,9 @@ def _joined(files: Sequence[tuple[Path, _File | None]]) -> list[Question]:
 def _read_table(path: Path, before: int) -> list[Question]:
     rows = read_rows(path, least=2)
     top = list(islice(rows, 10))
-    headers = ((n, [spelling(cell) for cell in cells]) for n, (_, cells) in enumerate(top))
-    for at, names in headers:  # noqa: B007
-        columns = {key: next((names.index(n) for n in each if n in names), None) for key, each in _NAMES.items()}
-        if columns["image"] is not None and columns["question"] is not None:
-            break
-    else:
+    if not (header := find_header(top, _NAMES, needed=2)):
         raise InputError(f"{path} needs a row that names its columns: image, question and, for training, answer")
+    at, names, columns = header
     if at:
         note(f"{path}: read the lines before line {top[at][0]} as a title")
     stems = [name.rstrip("0123456789") for name in names]

@@ -10,6 +10,7 @@ from kg.common.tables import Table
 from loaders.features.vectors import find_vector
 
 PAD, UNKNOWN = 0, 1
+WORD_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"  # the default for pretrained words
 _TOKEN = re.compile(r"n't\b|'\w+|\w+?(?=n't\b)|\w+|[^\w\s]")
 
 

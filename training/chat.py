@@ -8,10 +8,10 @@ from pathlib import Path
 from typing import IO
 
 from kg.common.files import PathLike
+from kg.common.rendering import cell
 from kg.common.tables import Table, write_table
 from kg.dialogs import Dialog
 from kg.errors import InputError, within
-from kg.query.results import cell
 from kg.questions import MAX_TEXT
 from kg.terms import name_of
 from loaders.features.extract import describe

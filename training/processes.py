@@ -45,6 +45,12 @@ def strategy(settings: TrainSettings) -> Any:
     return DDPStrategy(start_method="spawn", cluster_environment=LightningEnvironment(), **options)
 
 
+def _place() -> tuple[int, int]:
+    """This process's rank, and the number of processes."""
+    group = torch.distributed
+    return (group.get_rank(), group.get_world_size()) if group.is_initialized() else (0, 1)
+
+
 class SharedBatches(Sampler[list[int]]):
     """This process's share of each batch. The batches depend on the seed and the epoch, not on the processes.
 
@@ -62,9 +68,12 @@ class SharedBatches(Sampler[list[int]]):
     def __len__(self) -> int:
         return -(-self.count // self.settings.batch_size)
 
+    def is_filler(self, step: int) -> bool:
+        """Whether the batch has too few items to give this process one, so that it repeats another's."""
+        return self.count - step * self.settings.batch_size <= _place()[0]
+
     def __iter__(self) -> Iterator[list[int]]:
-        group = torch.distributed
-        rank, ranks = (group.get_rank(), group.get_world_size()) if group.is_initialized() else (0, 1)
+        rank, ranks = _place()
         generator = torch.Generator().manual_seed(self.settings.seed * 100_003 + self.epoch)
         order = self.positions[torch.randperm(len(self.positions), generator=generator)[: self.count]]
         for batch in order.split(self.settings.batch_size):

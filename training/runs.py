@@ -61,6 +61,14 @@ class RunInfo(msgspec.Struct, kw_only=True):
         return [found] if isinstance(found := self.files[split], str) else found
 
 
+def recorded(**files: PathLike | list[Path]) -> dict[str, str | list[str]]:
+    """For `RunInfo.files`: whole paths, so that a run opens from any folder."""
+    return {
+        name: [str(file.resolve()) for file in each] if isinstance(each, list) else str(Path(each).resolve())
+        for name, each in files.items()
+    }
+
+
 class Run:
     def __init__(self, folder: PathLike) -> None:
         self.folder = Path(folder)
@@ -101,8 +109,7 @@ class Run:
         return read_json(self.results, Results) if self.results.exists() else None
 
     def write_results(self, results: Results) -> None:
-        with new_file(self.results) as draft:
-            draft.write_bytes(msgspec.json.encode(results))
+        write_json(self.results, results, indent=-1)
 
     def check_usable(self) -> None:
         """A training may start in an empty folder, or go on in one whose training did not finish."""

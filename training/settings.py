@@ -16,7 +16,6 @@ Natural = Annotated[int, msgspec.Meta(ge=0)]
 Positive = Annotated[float, msgspec.Meta(gt=0)]
 NonNegative = Annotated[float, msgspec.Meta(ge=0)]
 Share = Annotated[float, msgspec.Meta(ge=0, lt=1)]
-WORD_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 MAX_CONFIG = 65_536  # bytes
 
 

@@ -1,7 +1,7 @@
 """What the loop needs of a task, and the step and schedule that Visual Dialog and VQA share."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import lightning
@@ -44,12 +44,14 @@ class SupervisedTask(Task):
         self.model, self.settings, self.clip = model, settings, settings.clip
         self.data, self.validation = data, validation
 
-    def validate(self) -> tuple[Row, Results]:
+    def validate(self) -> tuple[Row, Callable[[], Results]]:
+        """The metrics, and how to get the scores by item and the examples, which only the last epoch keeps."""
         raise NotImplementedError
 
     def measure(self, run: Run) -> Row:
-        metrics, results = self.validate()
+        metrics, detail = self.validate()
         if self.current_epoch + 1 == self.settings.epochs:
+            results = detail()
             results.relations = relation_counts(training=self.data, validation=self.validation)
             run.write_results(results)
         return metrics
@@ -68,6 +70,9 @@ class SupervisedTask(Task):
 
     def training_step(self, batch: Any, step: int) -> Tensor:
         total, count = self.loss(batch)
+        loader: Any = self.trainer.train_dataloader
+        if loader.batch_sampler.is_filler(step):
+            total, count = total * 0, count * 0
         # Processes average their gradients. Dividing by the mean count makes that the gradient of the whole batch.
         loss = total / self.trainer.strategy.reduce(count.float()).clamp_min(1e-9)
         if not loss.isfinite():

@@ -10,8 +10,9 @@ import typer
 from kg.cli.shared import Csv, Json, connect, given, option, pairs, show, to_json
 from kg.common.files import read_lines
 from kg.common.progress import note
+from kg.common.rendering import csv_lines, plain
 from kg.errors import InputError
-from kg.query.results import Result, csv_lines, plain
+from kg.query.results import Result
 
 Relation = Annotated[list[str] | None, option("Only this relation. Repeat it for more.")]
 TermLanguage = Annotated[str, option("The language of terms typed as text.")]

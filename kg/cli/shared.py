@@ -7,8 +7,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import msgspec
 import typer
 
+from kg.common.rendering import cell, csv_lines, plain, text_table
 from kg.errors import InputError
-from kg.query.results import Result, cell, csv_lines, plain, text_table
+from kg.query.results import Result
 
 if TYPE_CHECKING:
     from kg.graph import Graph

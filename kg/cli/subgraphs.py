@@ -7,9 +7,9 @@ import typer
 
 from kg.cli.shared import Json, connect, given, group, option, show, to_json
 from kg.common.files import home_folder
+from kg.common.rendering import plain
 from kg.dialogs import Dialog, read_dialogs
 from kg.errors import InputError
-from kg.query.results import plain
 from kg.questions import read_texts
 from kg.subgraphs.cache import Cache
 

@@ -218,6 +218,7 @@ def require_empty(path: PathLike) -> Path:
     return path
 
 
-def write_json(path: PathLike, value: object) -> None:
+def write_json(path: PathLike, value: object, indent: int = 2) -> None:
+    """An `indent` of -1 writes one line with no spaces."""
     with new_file(path) as draft:
-        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value)) + b"\n")
+        draft.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=indent) + b"\n")

@@ -2,11 +2,13 @@
 
 import csv
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain, islice
+from typing import NamedTuple
 
 from kg.common.files import PathLike, read_lines
 from kg.errors import InputError
+from kg.relations import spelling
 
 _QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
@@ -33,6 +35,22 @@ def read_rows(path: PathLike, least: int) -> Iterator[Row]:
             cells.pop()
         if cells:
             yield number, cells
+
+
+class Header(NamedTuple):
+    at: int  # its position among the rows
+    names: list[str]  # as `spelling` gives them
+    columns: dict[str, int | None]
+
+
+def find_header(top: Sequence[Row], known: Mapping[str, Sequence[str]], needed: int) -> Header | None:
+    """The first of the top ten rows that names the first `needed` columns. `known` has each one's names, best first."""
+    for at, (_, cells) in enumerate(top[:10]):
+        names = [spelling(cell) for cell in cells]
+        columns = {key: next((names.index(n) for n in each if n in names), None) for key, each in known.items()}
+        if None not in list(columns.values())[:needed]:
+            return Header(at, names, columns)
+    return None
 
 
 def _separator(lines: list[str], least: int) -> str:

@@ -9,7 +9,7 @@ from pathlib import Path
 import polars as pl
 
 from kg.common.progress import note
-from kg.common.rows import Row, read_rows
+from kg.common.rows import Row, find_header, read_rows
 from kg.errors import InputError
 from kg.relations import spelling
 
@@ -39,11 +39,8 @@ def read_table(path: Path) -> pl.DataFrame:
 
 def _layout(path: Path, top: list[Row]) -> tuple[int, list[int | None], int]:
     """How many rows come before the data, the position of each of the four columns, and the most cells in a row."""
-    for position, (_, cells) in enumerate(top[:10]):
-        names = [spelling(cell) for cell in cells]
-        columns = [next((names.index(name) for name in each if name in names), None) for each in _NAMES.values()]
-        if None not in columns[:3]:
-            return position + 1, columns, len(cells)
+    if header := find_header(top, _NAMES, needed=3):
+        return header.at + 1, list(header.columns.values()), len(header.names)
     titles = next((n for n, (_, cells) in enumerate(top) if sum(map(bool, cells)) > 1 and cells[0][:1] != "#"), 0)
     if len(top) > titles + 1:
         (number, first), second = top[titles], top[titles + 1][1]

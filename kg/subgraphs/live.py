@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -86,7 +87,8 @@ class LiveSource:
         distinct = {text for utterances in texts for text in utterances}
         mentions = self.graph.grounder(self.pin.revision, options.language).ground(distinct)
         seeds = [round_seeds((mentions[text] for text in utterances), options.max_nodes) for utterances in texts]
-        ids = {mention.concept: mention.id for text in distinct for mention in mentions[text]}
+        used = set[str]().union(*chain.from_iterable(seeds))
+        ids = {each.concept: each.id for text in distinct for each in mentions[text] if each.concept in used}
         around = fetch(self.graph.db, ids, self.types, self.pin)
         state = self._check_unchanged(around.bookmark)
         if not state.scoring(options.embedding, options.score):  # Loading the same facts drops them.

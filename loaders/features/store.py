@@ -14,6 +14,7 @@ from loaders.features.arrays import read_hdf5, read_npz
 from loaders.features.regions import Record, import_regions, read_labels
 from loaders.features.tsv import looks_like_regions, read_tsv
 from loaders.features.vectors import import_vectors
+from loaders.vocabulary import WORD_ENCODER
 
 Dtype = Literal["float16", "float32"]
 
@@ -104,10 +105,10 @@ class FeatureStore(Catalog):
         replace: bool = False,
     ) -> dict[str, Any]:
         """Make a table of one vector a word by a text encoder, for the words of VisDial, VQA or text files."""
-        from loaders.features.words import DEFAULT_ENCODER, words_of
+        from loaders.features.words import words_of
         from loaders.hub import word_vectors
 
-        place, words, encoder = self._place(name, replace), words_of(files), str(encoder or DEFAULT_ENCODER)
+        place, words, encoder = self._place(name, replace), words_of(files), str(encoder or WORD_ENCODER)
         with write_table(place, "vectors", encoder) as writer:
             writer.append(words, values=word_vectors(encoder, words, device))
         return self.describe(name)

@@ -8,8 +8,6 @@ from kg.errors import InputError
 from kg.questions import read_texts
 from loaders.vocabulary import tokenize
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
-
 
 def _texts(path: Path) -> Iterable[str]:
     if holds_json(path):

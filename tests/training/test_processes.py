@@ -1,4 +1,4 @@
-"""Two CPU ranks against one process."""
+"""Several CPU ranks against one process."""
 
 import json
 import subprocess
@@ -24,17 +24,17 @@ def assert_same_weights(a, b):
     assert torch.cat([(first[name] - second[name]).abs().flatten() for name in first]).quantile(0.99) < 1e-5
 
 
-def test_two_spawned_ranks_on_one_server_learn_what_one_process_does(graph, tmp_path):
+def test_three_spawned_ranks_on_one_server_learn_what_one_process_does(graph, tmp_path):
     graph.load(write_dump(tmp_path / "dump.csv"))
     give_embedding(graph)
-    dialogs, regions = write_visdial(tmp_path)
+    dialogs, regions = write_visdial(tmp_path, 14)  # The last batch has no item for the third.
     FeatureStore().import_files(regions, "regions")
     options = STEADY | {"preset": "small", "option_share": 1}
-    two, one = (
-        training.train_dialog(dialogs, dialogs, "regions", tmp_path / str(n), devices=n, **options) for n in (2, 1)
+    three, one = (
+        training.train_dialog(dialogs, dialogs, "regions", tmp_path / str(n), devices=n, **options) for n in (3, 1)
     )
-    assert two == pytest.approx(one)
-    assert_same_weights(tmp_path / "1", tmp_path / "2")
+    assert three == pytest.approx(one)
+    assert_same_weights(tmp_path / "1", tmp_path / "3")
 
 
 def test_two_ranks_under_torchrun(store, tmp_path):

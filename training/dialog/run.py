@@ -11,7 +11,7 @@ from torch import Tensor
 from encoders.dialog.decoders import GenerativeDecoder
 from encoders.dialog.model import Architecture, DialogModel
 from encoders.knowledge import MakeGNN
-from kg.common.files import PathLike, new_file
+from kg.common.files import PathLike, write_json
 from kg.common.tables import Table
 from kg.dialogs import Dialog, DialogRecord, RoundRecord, VisDialFile
 from kg.errors import InputError, within
@@ -73,8 +73,7 @@ class DialogRun(Trained):
             {"image_id": dialogs.dialogs[n].image_id, "round_id": t + 1} | each
             for (n, t), each in zip(rounds, found, strict=True)
         ]
-        with new_file(out) as draft:
-            draft.write_bytes(msgspec.json.encode(entries))
+        write_json(out, entries, indent=-1)
         return {"file": str(out), "rounds": len(entries)}
 
     def _free_answers(self, dialogs: VisDial, rounds: list[tuple[int, int]], beam: int) -> list[str]:

@@ -4,7 +4,8 @@ from typing import Literal
 
 import msgspec
 
-from training.settings import WORD_ENCODER, Count, NonNegative, Positive, Share, SupervisedSettings
+from loaders.vocabulary import WORD_ENCODER
+from training.settings import Count, NonNegative, Positive, Share, SupervisedSettings
 
 
 class DialogSettings(SupervisedSettings, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """The Lightning task of Visual Dialog."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -100,7 +101,7 @@ class DialogTask(SupervisedTask):
         ]
         return self.adamw([group for group in groups if group["params"]])
 
-    def validate(self) -> tuple[Row, Results]:
+    def validate(self) -> tuple[Row, Callable[[], Results]]:
         data = self.validation
         scores = score_options(self.model, data)
-        return summarise(data, scores, self.dense), results_of(data, scores, examples(self.model, data, scores))
+        return summarise(data, scores, self.dense), lambda: results_of(data, scores, examples(self.model, data, scores))

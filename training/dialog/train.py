@@ -3,7 +3,6 @@
 import shutil
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -25,7 +24,7 @@ from training.inputs.sources import Sources
 from training.inputs.words import text_encoder
 from training.loop import train_into
 from training.processes import SharedBatches
-from training.runs import Row, Run, TablePin
+from training.runs import Row, Run, TablePin, recorded
 from training.settings import TrainSettings, choose_settings
 
 if TYPE_CHECKING:
@@ -93,7 +92,7 @@ def train_dialog(
     info = sources.describe(
         "dialog",
         model.shape,
-        files=_resolved(train=train, val=val),
+        files=recorded(train=train, val=val),
         vocabulary=[] if pieces else training.vocabulary.words,
         answers=dict(counts.most_common(STOCK_ANSWERS)),
     )
@@ -105,10 +104,6 @@ def train_dialog(
 
     task = DialogTask(model, settings, training, validation, relevances)
     return train_into(run, info, task, training, SharedBatches(range(len(training)), settings), keep)
-
-
-def _resolved(**files: PathLike) -> dict[str, Any]:
-    return {name: str(Path(file).resolve()) for name, file in files.items()}
 
 
 def _new_model(sources: Sources, data: VisDial, gnn: MakeGNN | None) -> DialogModel:
@@ -167,7 +162,7 @@ def fine_tune_dialog(
     info = msgspec.structs.replace(
         start.info,
         settings=msgspec.to_builtins(settings),
-        files=_resolved(train=train, val=val, train_dense=train_dense, start=start.run.folder),
+        files=recorded(train=train, val=val, train_dense=train_dense, start=start.run.folder),
         regions=TablePin.of(training.regions.path.name, training.regions),
         metrics={},
     )

@@ -18,7 +18,7 @@ from training.gan.settings import PRESETS, presets
 from training.gan.task import GanTask
 from training.loop import train_into
 from training.processes import SharedBatches
-from training.runs import Run, RunInfo
+from training.runs import Run, RunInfo, recorded
 from training.settings import choose_settings
 
 
@@ -53,12 +53,11 @@ def train_gan(
         torch.manual_seed(settings.seed)
         gan = Gan(shape)
         gan.fit_colours(data.__getitems__(range(0, len(data), len(data) // 256 + 1)).image)
-        given: dict[str, list[Any]] = {"train": listed(train), "images": [images], "pairs": [pairs] if pairs else []}
         info = RunInfo(
             task="gan",
             settings=msgspec.to_builtins(settings),
             architecture=asdict(shape),
-            files={name: [str(Path(file).resolve()) for file in files] for name, files in given.items()},
+            files=recorded(train=listed(train), images=listed(images), pairs=listed(pairs) if pairs else []),
             vocabulary=data.vocabulary.words,
         )
         whole = count - count % settings.batch_size or count  # No process may be left with a batch of one.

@@ -7,7 +7,7 @@ from itertools import combinations
 import numpy as np
 from matplotlib.figure import Figure
 
-from kg.query.results import html_table
+from kg.common.rendering import html_table
 from kg.terms import CREDIT, name_of
 from loaders.features.photographs import Photographs
 from training.report.compare import Group, paired_difference

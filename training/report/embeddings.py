@@ -8,9 +8,9 @@ import safetensors.numpy
 from matplotlib.figure import Figure
 
 from kg.common.files import PathLike
+from kg.common.rendering import html_table
 from kg.embeddings.files import Embedding
 from kg.embeddings.scores import DROPPED_SHARE, edge_scores
-from kg.query.results import html_table
 from kg.relations import SYMMETRIC_MERGED
 from kg.terms import name_of
 from kg.view.triples import pack

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from html import escape
 
 from kg.common.files import read_json
-from kg.query.results import html_table
+from kg.common.rendering import html_table
 from loaders.features.photographs import read_photograph
 from training.report.page import address_of, curves
 from training.runs import Run

@@ -6,7 +6,7 @@ import msgspec
 
 from encoders.knowledge import GNNS, MakeGNN
 from encoders.vqa.model import VqaArchitecture, VqaModel
-from kg.common.files import Files, PathLike, new_file
+from kg.common.files import Files, PathLike, write_json
 from kg.common.tables import Table
 from kg.dialogs import Dialog
 from kg.questions import Question, read_questions, require_answers
@@ -43,8 +43,7 @@ class VqaRun(Trained):
         """Write a submission."""
         questions = self.data(data)
         pairs = zip(questions.questions, answer_all(self.model, questions), strict=True)
-        with new_file(out) as draft:
-            draft.write_bytes(msgspec.json.encode([{"question_id": q.question_id, "answer": a} for q, a in pairs]))
+        write_json(out, [{"question_id": q.question_id, "answer": a} for q, a in pairs], indent=-1)
         return {"file": str(out), "questions": len(questions)}
 
     def ask(self, regions: Table, dialog: Dialog, graphs: GraphBatcher | None) -> Answer:

@@ -2,7 +2,8 @@
 
 from typing import Literal
 
-from training.settings import WORD_ENCODER, Count, Positive, Share, SupervisedSettings
+from loaders.vocabulary import WORD_ENCODER
+from training.settings import Count, Positive, Share, SupervisedSettings
 
 
 class VqaSettings(SupervisedSettings, frozen=True, kw_only=True):

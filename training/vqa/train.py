@@ -1,6 +1,6 @@
 """`kg train vqa`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -18,7 +18,7 @@ from training.inputs.sources import Sources
 from training.loop import train_into
 from training.processes import SharedBatches
 from training.results import Results
-from training.runs import Row, Run
+from training.runs import Row, Run, recorded
 from training.settings import choose_settings
 from training.task import SupervisedTask
 from training.vqa.evaluate import answer_all, results_of, summarise
@@ -44,9 +44,9 @@ class VqaTask(SupervisedTask):
             return self.adamw(self.parameters())
         return torch.optim.Adamax(self.parameters(), settings.learning_rate, weight_decay=settings.weight_decay)
 
-    def validate(self) -> tuple[Row, Results]:
+    def validate(self) -> tuple[Row, Callable[[], Results]]:
         said = answer_all(self.model, self.validation)
-        return summarise(self.validation, said), results_of(self.model, self.validation, said)
+        return summarise(self.validation, said), lambda: results_of(self.model, self.validation, said)
 
 
 def train_vqa(
@@ -118,7 +118,7 @@ def train_vqa(
         sample = training.__getitems__(range(0, len(training), len(training) // 1000 + 1))
         model.standardiser.fit(sample.regions[sample.region_mask])
     sources.connect(model, training, validation)
-    files = {split: [str(path.resolve()) for path in listed(each)] for split, each in (("train", train), ("val", val))}
+    files = recorded(train=listed(train), val=listed(val))
     info = sources.describe("vqa", shape, files=files, vocabulary=training.vocabulary.words, answers=answers)
     task, batches = VqaTask(model, settings, training, validation), SharedBatches(range(len(training)), settings)
     return train_into(run, info, task, training, batches, lambda: sources.keep(run))
