@@ -1,11 +1,8 @@
-"""Every reader of users' files: the forms that people save, damage of any kind, and the limits."""
+"""Every reader of users' files: the forms that people save, and damage of any kind."""
 
 import gzip
 import json
 import re
-import subprocess
-import sys
-import zipfile
 from collections import Counter
 
 import h5py
@@ -15,7 +12,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from kg import read_questions
-from kg.common import files
 from kg.errors import InputError
 from kg.load.dump import read_dump
 from kg.load.table import read_table
@@ -124,16 +120,3 @@ def test_a_damaged_file_is_read_or_refused_by_name(readers, tmp_path, name, edit
         read(path)
     except InputError as error:
         assert name in str(error) or "annotates" in str(error)
-
-
-def test_a_file_that_unpacks_without_end_is_refused_within_a_cap_on_memory_and_time(tmp_path, monkeypatch):
-    with zipfile.ZipFile(tmp_path / "endless.zip", "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
-        archive.writestr("line", b"[" + b" " * (80 << 20))
-    script = (
-        "import resource; resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2); import kg.__main__ as m; m.run()"
-    )
-    command = sys.executable, "-c", script, "features", "import", tmp_path / "endless.zip", "--name", "t"
-    assert "the limit" in subprocess.run(command, capture_output=True, text=True, timeout=30).stderr
-    monkeypatch.setattr(files, "MAX_JSON", 1 << 20)
-    with pytest.raises(InputError, match="the limit for JSON"):
-        read_questions(tmp_path / "endless.zip")

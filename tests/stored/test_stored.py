@@ -3,6 +3,8 @@
 import json
 import shutil
 import sqlite3
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,19 @@ def test_everything_opens_and_gives_what_it_gave(graph, recorded):
         store = FeatureStore()
         store.extract("photos", "again", encoder="gan")
         np.testing.assert_allclose(store.open("again").values, store.open("drawn").values, atol=0.01)
+
+
+@pytest.mark.parametrize("recorded", [Path(__file__).with_name("runs-format-2.zip")], indirect=True)
+def test_using_a_run_imports_no_more_than_it_needs(recorded):
+    script = "import sys, kg.__main__ as m\ntry: m.run()\nfinally: print(*sys.modules)"
+    for words, unwanted in (
+        ("report dialog vqa gan sample", {"torch"}),
+        ("embed predict dog IsA ?", {"pykeen", "torch_geometric"}),
+        ("features extract photos --encoder gan --name again", {"lightning", "torch_geometric"}),
+        ("evaluate dialog", {"lightning", "pykeen"}),
+    ):
+        done = subprocess.run([sys.executable, "-c", script, *words.split()], capture_output=True, check=True)
+        assert not unwanted & set(done.stdout.decode().split()), words
 
 
 def test_a_newer_format_is_refused(graph, recorded):

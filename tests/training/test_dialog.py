@@ -17,6 +17,7 @@ from loaders import FeatureStore
 from tests.support import give_embedding, kg_command, kg_json, write_dump, write_visdial
 from training.dialog.metrics import ndcg, ranks_of, retrieval_metrics
 from training.dialog.task import DialogTask, sample_options
+from training.runs import Run
 
 TINY = {"preset": "small", "width": 8, "word_width": 4, "batch_size": 4, "epochs": 2}
 
@@ -102,6 +103,29 @@ def test_a_run_answers_new_text_from_the_present_graph_and_says_so(graph, files,
     assert "differ" not in capsys.readouterr().err
     assert training.evaluate_dialog(tmp_path / "run", write_visdial(tmp_path, seed=2, name="new")[0])["mrr"] > 0
     assert "differ from those that the run was trained on, in: revision" in capsys.readouterr().err
+
+
+def test_no_file_and_no_message_of_a_training_holds_the_password(graph, files, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(Run, "finish", lambda *_: None)  # The checkpoint then stays.
+    training.train_dialog(*files, tmp_path / "run", graph=graph, **TINY)
+    kg_command("cache", "export", tmp_path / "bundle")
+    written = [file.read_bytes() for file in tmp_path.rglob("*") if file.is_file()]
+    assert (tmp_path / "run" / "unfinished.ckpt").exists()
+    said = "".join(capsys.readouterr()) + kg_command("server", "status")
+    assert not any(graph.db.endpoint.password.encode() in each for each in (*written, said.encode()))
+
+
+def test_a_checkpoint_cannot_run_code(files, tmp_path, monkeypatch):
+    class Trap:
+        def __reduce__(self):
+            return open, (str(tmp_path / "sprung"), "w")
+
+    monkeypatch.setattr(Run, "finish", lambda *_: None)
+    training.train_dialog(*files, tmp_path / "run", **TINY)
+    torch.save({"epoch": 0, "state_dict": Trap()}, tmp_path / "run" / "unfinished.ckpt")
+    with pytest.raises(InputError, match="not ours"):
+        training.train_dialog(*files, tmp_path / "run", **TINY)
+    assert not (tmp_path / "sprung").exists()
 
 
 def test_an_interrupted_training_resumes_to_the_same_weights(files, tmp_path, monkeypatch):
