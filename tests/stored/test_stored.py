@@ -9,10 +9,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
+from safetensors.torch import load_file
 
 from kg.errors import InputError
 from kg.server.database import quoted
 from loaders import FeatureStore
+from tests.stored import unfinished
 from tests.support import kg_command, kg_json
 
 
@@ -77,3 +80,13 @@ def test_a_newer_format_is_refused(graph, recorded):
     graph.db.write("MATCH (s:KgState) SET s.format = 99")
     with pytest.raises(InputError, match="upgrade conceptdialog"):
         graph.info()
+
+
+@pytest.mark.parametrize("sample", sorted(Path(__file__).parent.glob("unfinished_runs/*")), ids=lambda path: path.stem)
+def test_an_unfinished_training_ends_as_it_would_have(sample, store, tmp_path, monkeypatch, capsys):
+    shutil.unpack_archive(sample, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    Path("run/run.json").write_text(Path("run/run.json").read_text().replace("FOLDER", str(tmp_path)))
+    assert unfinished.train("run") == pytest.approx(json.loads(Path("unbroken.json").read_text()))
+    assert "epoch 1," not in capsys.readouterr().err
+    torch.testing.assert_close(load_file("run/model.safetensors"), load_file("unbroken.safetensors"), atol=1e-3, rtol=0)
