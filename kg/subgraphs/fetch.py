@@ -20,6 +20,7 @@ CALL (seed) {{
     UNION ALL
     RETURN seed AS other, null AS r
 }}
+WITH other, r WHERE id(other) % $parts = $part
 WITH other, collect(r) AS rs, count(*) AS reached
 WHERE reached > 1 AND (reached > size(rs) OR any(r IN rs WHERE r.{score} > $threshold))
 UNWIND rs AS r
@@ -27,6 +28,10 @@ WITH other, r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
 WITH collect(DISTINCT other) AS others, collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
 RETURN [c IN others | c.uri], triples, scores
 """
+_DEGREES = "UNWIND $seeds AS uri MATCH (c:Concept {uri: uri}) RETURN sum(c.degree)"
+# Neo4j holds every edge of the seeds while it groups them. Past this many, each query takes a share of the other ends.
+MAX_EXPANDED = 1_500_000
+_FEW_SEEDS = 100  # One dialog is not worth a round trip to count its edges.
 
 
 class Neighbourhood(NamedTuple):
@@ -44,13 +49,17 @@ class Neighbourhood(NamedTuple):
 def fetch(db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin) -> Neighbourhood:
     """`seeds` maps URIs to ids, and `types` are the relationship types that make up the chosen relations."""
     options = pin.options
-    uris, triples, scores, bookmark = [], [], [], None
+    uris, triples, scores, bookmark = list[str](), list[int](), list[float](), None
     if seeds and types:
         query = _NEIGHBOURHOOD.format(
             types="|".join(map(quoted, types)), score=quoted(Scoring(str(options.embedding), options.score).key)
         )
-        rows, bookmark = db.run(query, {"seeds": list(seeds), "threshold": options.threshold})
-        uris, triples, scores = rows[0]
+        parts = 1 + (db.read(_DEGREES, seeds=list(seeds))[0][0] // MAX_EXPANDED if len(seeds) > _FEW_SEEDS else 0)
+        for part in range(parts):
+            given = {"seeds": list(seeds), "threshold": options.threshold, "parts": parts, "part": part}
+            rows, bookmark = db.run(query, given)
+            for whole, more in zip((uris, triples, scores), rows[0], strict=True):
+                whole += more
     # Edges come concept by concept, so the ends that are not seeds appear in the order of `uris`.
     ends = np.column_stack(unpack(np.array(triples, np.int64))[::2]).ravel()
     bridges = dict.fromkeys(ends[~np.isin(ends, list(seeds.values()))].tolist())

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 
 import kg
 from kg.errors import GraphChanged, InputError, KgError
+from kg.subgraphs import fetch, service
 from tests.kg import brute_force
 from tests.support import give_embedding, kg_command, kg_json, write_dump, write_visdial
 
@@ -75,6 +76,22 @@ def check_against_brute_force(graph, facts, embedding, examples):
                     np.testing.assert_array_equal(array, last_round(arrays[False], t)[name])
 
     check()
+
+
+def test_many_dialogs_in_several_threads_and_queries_equal_each_alone(graph, tmp_path, monkeypatch):
+    graph.load(write_dump(tmp_path / "dump.csv", random_facts(2)))
+    give_embedding(graph)
+    rng, pinned = random.Random(0), graph.pin(max_edges=3)
+    dialogs = [kg.Dialog(" ".join(rng.sample(WORDS, 3)), rng.sample(WORDS, 2), rng.sample(WORDS, 1)) for _ in range(40)]
+    alone = [pinned.arrays([dialog]) for dialog in dialogs]
+    monkeypatch.setattr(service, "BUILD_AT_ONCE", 4)
+    monkeypatch.setattr(fetch, "MAX_EXPANDED", 40)
+    monkeypatch.setattr(fetch, "_FEW_SEEDS", 0)
+    for fill in (lambda: pinned.warm(dialogs * 2), lambda: [pinned.arrays([each], dialogs) for each in dialogs[::-4]]):
+        pinned.cache.clear()
+        fill()
+        assert len(pinned.missing(dialogs)) < 20
+        np.testing.assert_equal([pinned.arrays([dialog]) for dialog in dialogs], alone)
 
 
 def last_round(arrays, t):
