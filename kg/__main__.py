@@ -8,6 +8,7 @@ import sys
 def run() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and little garbage.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package's metadata.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     from kg.cli.main import main
 
     try:

@@ -84,6 +84,7 @@ def _joined(files: Sequence[tuple[Path, _File | None]]) -> list[Question]:
             ]
             annotations += [(path, each) for each in file.annotations or ()]
         for question in found:
+            _check_length([question.question, *question.answers], question.place)
             if questions.setdefault(str(question.question_id), question) is not question:
                 raise InputError(f"{question.place}: an earlier question has the id {question.question_id} too")
     if not questions:
@@ -96,10 +97,13 @@ def _joined(files: Sequence[tuple[Path, _File | None]]) -> list[Question]:
                 "questions; are the files of one split?"
             )
         asked.answers, asked.kind = [str(said.answer) for said in each.answers], each.answer_type
-    for question in questions.values():
-        if max(map(len, [question.question, *question.answers])) > MAX_TEXT:
-            raise InputError(f"{question.place}: the text is longer than {MAX_TEXT:,} characters, the limit")
+        _check_length(asked.answers, f"{path}, question {each.question_id}")
     return list(questions.values())
+
+
+def _check_length(texts: Sequence[str], place: str) -> None:
+    if max(map(len, texts), default=0) > MAX_TEXT:
+        raise InputError(f"{place}: the text is longer than {MAX_TEXT:,} characters, the limit")
 
 
 def _read_table(path: Path, before: int) -> list[Question]:

@@ -33,6 +33,7 @@ def test_it_holds_every_file_and_answers_without_torch_in_a_home_with_a_space_an
 
     def run(*words):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "installed"), "KG_HOME": str(tmp_path / "mes données")}
+        environment["PYTHONIOENCODING"] = "ascii"
         line = sys.executable, "-c", QUERY, *words
         done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
@@ -44,5 +45,6 @@ def test_it_holds_every_file_and_answers_without_torch_in_a_home_with_a_space_an
         run("load", write_dump(tmp_path / "dump.csv"))
         assert "bark" in run("edges", "dog")
         assert "hot_dog" in run("ground", "two hot dogs")
+        assert "é" in run("cypher", "RETURN 'é'", "--json")
     finally:
         run("server", "stop")

@@ -1,7 +1,10 @@
 """Every reader of users' files: the forms that people save, and damage of any kind."""
 
+import csv
 import gzip
+import io
 import json
+import os
 import re
 from collections import Counter
 
@@ -96,8 +99,42 @@ def test_a_file_as_people_save_it_gives_the_clean_files_result(readers, tmp_path
         read(path)
 
 
+def as_table(data, **options):
+    """As the csv module, and so pandas, writes a tab-separated file again."""
+    csv.writer(out := io.StringIO(), delimiter="\t", **options).writerows(
+        line.split("\t") for line in data.decode().splitlines()
+    )
+    return out.getvalue().encode()
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("dump.csv", as_table),
+        ("regions.tsv", lambda data: as_table(data, quoting=csv.QUOTE_ALL)),
+        ("regions.tsv", lambda data: data.replace(b"\t", b" \t ").replace(b"\n", b"\t\n")),
+        ("regions.tsv", lambda data: re.sub(rb"\t([^\t\n]{8,})", rb"\tb'\1'", data)),
+        ("regions.tsv", lambda data: re.sub(rb"\t(\d+)(?=\t)", rb"\t\1.0", data)),
+        ("vectors.txt", lambda data: data.replace(b"dog ", b"dog  ")),
+        ("config.yaml", lambda data: b"Preset: SMALL\nDecoder: Disc\n" + data.upper()),
+    ],
+)
+def test_forms_that_only_one_kind_of_file_takes(readers, tmp_path, name, change):
+    data, read = readers[name]
+    (path := tmp_path / name).write_bytes(data)
+    clean = read(path)
+    path.write_bytes(change(data))
+    assert read(path) == clean
+
+
+def test_a_first_fact_with_a_bad_weight_is_no_header(tmp_path):
+    (path := tmp_path / "facts.csv").write_text("dog,CapableOf,bark,n/a\ncat,IsA,pet,1\n")
+    with pytest.raises(InputError, match="line 1: the weight 'n/a'"):
+        read_table(path)
+
+
 @pytest.mark.parametrize("name", [*TEXT, "regions.h5", "1.npz", "photo.png", "vectors.gz"])
-@settings(max_examples=60)
+@settings(max_examples=int(os.environ.get("KG_FUZZ", 60)))
 @given(
     edits=st.lists(
         st.tuples(

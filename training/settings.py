@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar, get_origin
 
 import msgspec
 
@@ -63,15 +63,16 @@ class SupervisedSettings(TrainSettings, frozen=True, kw_only=True):
 
 
 def from_preset(presets: Mapping[str, S], name: str, overrides: Mapping[str, Any]) -> S:
-    """A preset with some fields changed. Values may be strings, as they are on the command line."""
-    if name not in presets:
+    """A preset with some fields changed. Values may be strings, as on the command line, and names in any case."""
+    if (name := name.lower()) not in presets:
         raise unknown("preset", name, presets)
     fields = msgspec.to_builtins(presets[name])
     for key in overrides.keys() - fields.keys():
         raise unknown("setting", key, fields)
     fields |= overrides
-    if fields.get("subgraphs") is True:  # YAML and `--set` read the word so.
-        fields["subgraphs"] = "true"
+    for field in msgspec.structs.fields(presets[name]):
+        if field.name in ("model", "gnn") or get_origin(field.type) is Literal:
+            fields[field.name] = str(fields[field.name]).lower()  # YAML and `--set` read the word true as a boolean.
     try:
         return msgspec.convert(fields, type(presets[name]), strict=False)
     except msgspec.ValidationError as error:

@@ -106,7 +106,8 @@ def read_lines(path: PathLike) -> Iterator[tuple[int, str]]:
 
 def holds_json(path: PathLike) -> bool:
     with open_input(path) as file:
-        return file.read(200).removeprefix(codecs.BOM_UTF8).lstrip()[:1] in (b"{", b"[")
+        first = file.read(200).removeprefix(codecs.BOM_UTF8).lstrip()[:1]
+    return first in (b"{", b"[") or Path(path).suffix.lower() == ".json"
 
 
 def read_json(path: PathLike, kind: type[T]) -> T:

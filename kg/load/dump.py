@@ -106,8 +106,9 @@ def _read_details(texts: pl.Series) -> pl.DataFrame:
     """The last column, decoded once for each distinct text. Those that are not JSON are left out."""
     rows = []
     for text in texts:
+        bare = text.strip()[1:-1].replace('""', '"') if text.startswith('"') else text  # as pandas saves it again
         try:
-            weight, dataset, licence, sources, *surface = msgspec.structs.astuple(_decode(text))
+            weight, dataset, licence, sources, *surface = msgspec.structs.astuple(_decode(bare))
         except (msgspec.DecodeError, RecursionError):
             continue
         rows.append((text, weight, dataset, licence, bytes(sources).decode(), *surface))

@@ -11,7 +11,7 @@ import polars as pl
 from kg.common.progress import note
 from kg.common.rows import Row, find_header, read_rows
 from kg.errors import InputError
-from kg.relations import spelling
+from kg.relations import CONCEPTNET, spelling
 
 MAX_CELL = 500  # characters
 _NAMES = {
@@ -44,11 +44,12 @@ def _layout(path: Path, top: list[Row]) -> tuple[int, list[int | None], int]:
     titles = next((n for n, (_, cells) in enumerate(top) if sum(map(bool, cells)) > 1 and cells[0][:1] != "#"), 0)
     if len(top) > titles + 1:
         (number, first), second = top[titles], top[titles + 1][1]
-        if len(first) == len(second) == 4 and not _NUMBER.fullmatch(first[3]) and _NUMBER.fullmatch(second[3]):
+        relations = Counter(spelling(each) for each in (*CONCEPTNET, *(cells[1] for _, cells in top if cells[1:])))
+        if first[1:] and relations[spelling(first[1])] > 1:  # It names a relation, so it is a fact, good or bad.
+            pass
+        elif len(first) == len(second) == 4 and not _NUMBER.fullmatch(first[3]) and _NUMBER.fullmatch(second[3]):
             titles += 1
-        elif sum(len(cell) > 1 and spelling(cell) in chain(*_NAMES.values()) for cell in first) >= 2 and (
-            Counter(cells[1] for _, cells in top if len(cells) > 1)[first[1]] == 1
-        ):
+        elif sum(len(cell) > 1 and spelling(cell) in chain(*_NAMES.values()) for cell in first) >= 2:
             raise InputError(f"{path}, line {number} may be a header; name the columns start, relation, end and weight")
     return titles, [0, 1, 2, 3], 4
 

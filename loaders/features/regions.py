@@ -28,7 +28,9 @@ class Record(NamedTuple):
 def read_labels(path: PathLike) -> list[str]:
     """The name of label 0, 1 and so on, a line each: its last column, up to any comma."""
     names = [line.rstrip().rpartition("\t")[2].partition(",")[0].strip() for _, line in read_lines(path)]
-    return names[1:] if names and names[0].lower() in ("name", "label", "class") else names
+    if not names:
+        raise InputError(f"{path} holds no names of labels")
+    return names[1:] if names[0].lower() in ("name", "label", "class") else names
 
 
 def import_regions(

@@ -9,7 +9,9 @@ import numpy as np
 
 from kg.common.files import read_lines
 from kg.common.tables import Table, TableWriter
-from kg.errors import InputError
+from kg.errors import InputError, within
+
+MAX_DIM = 100_000
 
 
 def import_vectors(paths: Sequence[Path], writer: TableWriter, dtype: str) -> Counter[str]:
@@ -43,6 +45,7 @@ def _blocks(path: Path) -> Iterator[tuple[list[str], np.ndarray]]:
     promised = None
     if len(header := first[0][1].split()) == 2 and all(map(str.isdecimal, header)):
         promised, dim = map(int, header)
+        within(f"{path}, line {first[0][0]}: the numbers in a vector", dim, 1, MAX_DIM)
         del first[0]
     else:
         dim = Counter(line.count(" ") for _, line in first).most_common(1)[0][0]
@@ -77,7 +80,7 @@ def _parse(lines: list[str], dim: int) -> tuple[list[str], np.ndarray]:
                 raise ValueError("too many numbers")
         if not rest:
             raise ValueError("no numbers")
-        keys.append(key)
+        keys.append(key.rstrip(" "))
         numbers.append(rest)
     values = np.loadtxt(numbers, np.float32, comments=None, delimiter=" ", ndmin=2)
     if values.shape != (len(lines), dim) or not np.isfinite(values).all():
