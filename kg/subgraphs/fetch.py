@@ -13,20 +13,24 @@ from kg.view.triples import unpack
 # Reading a property costs far more than following a relationship, so concepts that only one relationship
 # reaches are dropped before any is read. A seed reaches itself by the second branch, and so always stays.
 _NEIGHBOURHOOD = """
-UNWIND $seeds AS uri
-MATCH (seed:Concept {{uri: uri}})
-CALL (seed) {{
-    MATCH (seed)-[r:{types}]-(other) RETURN other, r
-    UNION ALL
-    RETURN seed AS other, null AS r
+MATCH (:KgScore {{embedding: $embedding, score: $score}}) WITH count(*) > 0 AS scored
+CALL (scored) {{
+    UNWIND CASE WHEN scored THEN $seeds END AS uri
+    MATCH (seed:Concept {{uri: uri}})
+    CALL (seed) {{
+        MATCH (seed)-[r:{types}]-(other) RETURN other, r
+        UNION ALL
+        RETURN seed AS other, null AS r
+    }}
+    WITH other, r WHERE id(other) % $parts = $part
+    WITH other, collect(r) AS rs, count(*) AS reached
+    WHERE reached > 1 AND (reached > size(rs) OR any(r IN rs WHERE r.{score} > $threshold))
+    UNWIND rs AS r
+    WITH other, r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
+    WITH collect(DISTINCT other) AS others, collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
+    RETURN [c IN others | c.uri] AS uris, triples, scores
 }}
-WITH other, r WHERE id(other) % $parts = $part
-WITH other, collect(r) AS rs, count(*) AS reached
-WHERE reached > 1 AND (reached > size(rs) OR any(r IN rs WHERE r.{score} > $threshold))
-UNWIND rs AS r
-WITH other, r.triple AS triple, r.{score} AS score WHERE triple IS NOT NULL
-WITH collect(DISTINCT other) AS others, collect(triple) AS triples, collect(coalesce(score, 0.5)) AS scores
-RETURN [c IN others | c.uri], triples, scores
+RETURN scored, uris, triples, scores
 """
 _DEGREES = "UNWIND $seeds AS uri MATCH (c:Concept {uri: uri}) RETURN sum(c.degree)"
 # Neo4j holds every edge of the seeds while it groups them. Past this many, each query takes a share of the other ends.
@@ -46,19 +50,22 @@ class Neighbourhood(NamedTuple):
     bookmark: str | None  # of the query, if one was needed
 
 
-def fetch(db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin) -> Neighbourhood:
-    """`seeds` maps URIs to ids, and `types` are the relationship types that make up the chosen relations."""
-    options = pin.options
+def fetch(
+    db: Database, seeds: Mapping[str, int], types: Sequence[str], pin: Pin, scoring: Scoring
+) -> Neighbourhood | None:
+    """`seeds` maps URIs to ids, and `types` are the relationship types that make up the chosen relations.
+
+    None if the scores were not whole when a query began. Asking afterwards would miss another writer finishing them.
+    """
     uris, triples, scores, bookmark = list[str](), list[int](), list[float](), None
     if seeds and types:
-        query = _NEIGHBOURHOOD.format(
-            types="|".join(map(quoted, types)), score=quoted(Scoring(str(options.embedding), options.score).key)
-        )
+        query = _NEIGHBOURHOOD.format(types="|".join(map(quoted, types)), score=quoted(scoring.key))
         parts = 1 + (db.read(_DEGREES, seeds=list(seeds))[0][0] // MAX_EXPANDED if len(seeds) > _FEW_SEEDS else 0)
         for part in range(parts):
-            given = {"seeds": list(seeds), "threshold": options.threshold, "parts": parts, "part": part}
-            rows, bookmark = db.run(query, given)
-            for whole, more in zip((uris, triples, scores), rows[0], strict=True):
+            rows, bookmark = db.run(query, scoring._asdict() | {"seeds": list(seeds), "parts": parts, "part": part})
+            if not rows[0]["scored"]:
+                return None
+            for whole, more in zip((uris, triples, scores), rows[0][1:], strict=True):
                 whole += more
     # Edges come concept by concept, so the ends that are not seeds appear in the order of `uris`.
     ends = np.column_stack(unpack(np.array(triples, np.int64))[::2]).ravel()

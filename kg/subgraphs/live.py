@@ -83,15 +83,16 @@ class LiveSource:
     def build(self, dialogs: Sequence[Dialog]) -> tuple[list[Entry], dict[int, str]]:
         options = self.pin.options
         assert options.threshold is not None and options.embedding is not None
+        scoring = Scoring(options.embedding, options.score, options.threshold)
         texts = [dialog.utterances() for dialog in dialogs]
         distinct = {text for utterances in texts for text in utterances}
         mentions = self.graph.grounder(self.pin.revision, options.language).ground(distinct)
         seeds = [round_seeds((mentions[text] for text in utterances), options.max_nodes) for utterances in texts]
         used = set[str]().union(*chain.from_iterable(seeds))
         ids = {each.concept: each.id for text in distinct for each in mentions[text] if each.concept in used}
-        around = fetch(self.graph.db, ids, self.types, self.pin)
-        state = self._check_unchanged(around.bookmark)
-        if not state.scoring(options.embedding, options.score):  # Loading the same facts drops them.
+        around = fetch(self.graph.db, ids, self.types, self.pin, scoring)
+        state = self._check_unchanged(around.bookmark if around else None)
+        if not (around and state.scoring(options.embedding, options.score)):  # Loading the same facts drops them.
             _write_scores(self.graph, options.embedding, options.score)
             return self.build(dialogs)
         entries = list(cut(around, seeds, options.threshold, options.max_edges))

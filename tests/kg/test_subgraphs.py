@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import kg
 from kg.errors import GraphChanged, InputError, KgError
-from kg.subgraphs import fetch, service
+from kg.subgraphs import fetch, live, service
 from tests.kg import brute_force
 from tests.support import give_embedding, kg_command, kg_json, write_dump, write_visdial
 
@@ -184,6 +184,22 @@ def test_no_stale_subgraph_is_served_after_a_write(loaded):
     assert next(pinned.rounds([DIALOG])) == before
     with pytest.raises(GraphChanged, match="facts changed"):
         pinned.arrays([kg.Dialog("a poodle", ["a pet?"])])
+
+
+def test_nothing_is_cached_from_before_another_writer_finished_the_scores(loaded, tmp_path, monkeypatch):
+    other = give_embedding(loaded, 1, dim=16, use=False).info.id
+    pinned = loaded.pin(embedding=other)
+    expected = list(pinned.rounds([DIALOG]))
+    pinned.cache.clear()
+    loaded.load(tmp_path / "dump.csv")  # This drops the scores of any embedding but the default.
+
+    def overtaken(*arguments):
+        found = fetch.fetch(*arguments)
+        loaded.pin(embedding=other)
+        return found
+
+    monkeypatch.setattr(live, "fetch", overtaken)
+    assert list(pinned.rounds([DIALOG])) == expected
 
 
 def test_a_write_that_leaves_the_facts_keeps_the_revision(loaded):
