@@ -1,6 +1,7 @@
 """The process behind `kg`. A query is mostly imports, so this trims what they cost before making any."""
 
 import gc
+import io
 import os
 import sys
 
@@ -8,7 +9,8 @@ import sys
 def run() -> None:
     gc.set_threshold(200_000)  # Imports make many objects and little garbage.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")  # Looking for them reads every installed package's metadata.
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")
     from kg.cli.main import main
 
     try:

@@ -127,8 +127,13 @@ def test_forms_that_only_one_kind_of_file_takes(readers, tmp_path, name, change)
     assert read(path) == clean
 
 
-def test_a_first_fact_with_a_bad_weight_is_no_header(tmp_path):
-    (path := tmp_path / "facts.csv").write_text("dog,CapableOf,bark,n/a\ncat,IsA,pet,1\n")
+def test_a_header_is_told_from_a_first_fact(tmp_path):
+    (path := tmp_path / "facts.csv").write_text("term,synonym,other,score\ncat,IsA,pet,1\n")
+    assert len(read_table(path)) == 1
+    path.write_text("subject,related to,object\ncat,IsA,pet\n")
+    with pytest.raises(InputError, match="may be a header"):
+        read_table(path)
+    path.write_text("dog,CapableOf,bark,n/a\ncat,IsA,pet,1\n")
     with pytest.raises(InputError, match="line 1: the weight 'n/a'"):
         read_table(path)
 

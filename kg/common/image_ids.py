@@ -37,7 +37,7 @@ def keys_of_files(names: Sequence[str]) -> list[str]:
 
 
 def find_images(index: Mapping[str, int], ids: Iterable[object], source: str) -> np.ndarray:
-    r"""Each image's position, or -1. Keys are paths within the folder or zip that is named `source`.
+    r"""Each image's position, or -1. Keys are paths within the folder or file that is named `source`.
 
     An id may have fewer leading folders than its key. It may have more only by way of `source`, since `val/1.jpg` is
     not the `1.jpg` of `train`; or if its name is one of COCO's, which no two images share.
@@ -45,7 +45,10 @@ def find_images(index: Mapping[str, int], ids: Iterable[object], source: str) ->
     >>> find_images({"a/7": 0, "b/7": 1, "a/8": 2}, ["x\\train\\b\\007.PNG", 8, 7, "val/a/8.jpg"], "train").tolist()
     [1, 2, -1, -1]
     """
-    root = f"/{source.casefold().removesuffix('.zip')}"
+    roots = f"/{source.casefold()}", f"/{source.casefold().partition('.')[0]}"
+    # A zip of one folder has that folder's name in every key already.
+    top = next(iter(index)).partition("/")[0]
+    rooted = source.lower().endswith(".zip") and all(key.startswith(f"{top}/") for key in index)
     by_base: dict[str, list[tuple[str, int]]] = defaultdict(list)
 
     def find(name: str) -> int:
@@ -56,12 +59,12 @@ def find_images(index: Mapping[str, int], ids: Iterable[object], source: str) ->
             for key, position in index.items():
                 by_base[(path := _path_key(key)).rpartition("/")[2]].append((f"/{path}", position))
         alike = by_base.get(wanted.rpartition("/")[2], ())
-        whole, anywhere = f"/{wanted}", _UNIQUE_NAME.search(name)
+        whole, anywhere = f"/{wanted}", rooted or _UNIQUE_NAME.search(name)
         found = [
             position
             for path, position in alike
             if path.endswith(whole)
-            or (whole.endswith(path) and (anywhere or whole.removesuffix(path).casefold().endswith(root)))
+            or (whole.endswith(path) and (anywhere or whole.removesuffix(path).casefold().endswith(roots)))
         ]
         return found[0] if len(found) == 1 else -1
 

@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import Counter
 from itertools import chain, islice
 from pathlib import Path
 
@@ -44,12 +43,12 @@ def _layout(path: Path, top: list[Row]) -> tuple[int, list[int | None], int]:
     titles = next((n for n, (_, cells) in enumerate(top) if sum(map(bool, cells)) > 1 and cells[0][:1] != "#"), 0)
     if len(top) > titles + 1:
         (number, first), second = top[titles], top[titles + 1][1]
-        relations = Counter(spelling(each) for each in (*CONCEPTNET, *(cells[1] for _, cells in top if cells[1:])))
-        if first[1:] and relations[spelling(first[1])] > 1:  # It names a relation, so it is a fact, good or bad.
-            pass
-        elif len(first) == len(second) == 4 and not _NUMBER.fullmatch(first[3]) and _NUMBER.fullmatch(second[3]):
-            titles += 1
-        elif sum(len(cell) > 1 and spelling(cell) in chain(*_NAMES.values()) for cell in first) >= 2:
+        names = [spelling(cell) for cell in first]
+        repeated = any(spelling(cells[1]) in names[1:2] for _, cells in top[titles + 1 :] if cells[1:])
+        if len(first) == len(second) == 4 and not _NUMBER.fullmatch(first[3]) and _NUMBER.fullmatch(second[3]):
+            # Under a relation's name, it is rather a fact with a bad weight.
+            titles += names[3] in _NAMES["weight"] or not (repeated or names[1] in map(spelling, CONCEPTNET))
+        elif sum(len(name) > 1 and name in chain(*_NAMES.values()) for name in names) >= 2 and not repeated:
             raise InputError(f"{path}, line {number} may be a header; name the columns start, relation, end and weight")
     return titles, [0, 1, 2, 3], 4
 

@@ -69,6 +69,9 @@ def test_a_table_of_one_folder_gives_nothing_for_the_same_name_in_another(store,
     table = store.open("train")
     ids = "007.png", "train/007.png", "D:\\set\\Train\\007.png", "val/007.png", "pretrain/7", f"val/{photograph.name}"
     assert table.images(ids).tolist() == Photographs(".").find(ids).tolist() == [0, 0, 0, -1, -1, 1]
+    zipped = Photographs(shutil.make_archive(tmp_path / "all", "zip", tmp_path, "train"))
+    assert zipped.find(ids[:5]).tolist() == [0, 0, -1, -1, -1]
+    assert zipped.find(["data/train/007.png"]).tolist() == [0]
     with pytest.raises(InputError, match=r"val/007.png.*made from 'train'"):
         VQA([Question(1, "val/007.png", "what")], table)
 
