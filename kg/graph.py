@@ -37,7 +37,7 @@ class Graph(Queries):
         self._endpoint = endpoint
         own = ManagedServer(self.home)
         self.server = None if endpoint else own
-        self.db = Database(own.endpoint if endpoint is None else lambda: endpoint)
+        self.db = Database(lambda: endpoint) if endpoint else Database(own.endpoint, lambda: own.stop(cleanly=False))
         self._grounders: dict[tuple[str, str], Grounder] = {}
         self._seen: tuple[str, State] | None = None
 

@@ -1,7 +1,7 @@
 """Long jobs in batches on two threads: Python prepares one while Neo4j, or compiled code, works on the other."""
 
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, as_completed
 from typing import Any, TypeVar
 
 from kg.common.progress import progress
@@ -13,13 +13,13 @@ def in_batches(label: str, rows: Any, size: int, work: Callable[[Any], T]) -> li
     """What `work` gives for each slice of a list or a data frame, in order. A failure cancels those not begun."""
     if len(rows) <= size:
         return [work(rows)] if len(rows) else []
-    results = []
     pool = ThreadPoolExecutor(2)
     try:
         with progress(label, len(rows)) as advance:
-            for result in pool.map(work, (rows[start : start + size] for start in range(0, len(rows), size))):
-                results.append(result)
+            futures = [pool.submit(work, rows[start : start + size]) for start in range(0, len(rows), size)]
+            for future in as_completed(futures):
+                future.result()
                 advance(size)
     finally:
         pool.shutdown(cancel_futures=True)
-    return results
+    return [future.result() for future in futures]

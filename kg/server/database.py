@@ -2,6 +2,7 @@
 
 import atexit
 import os
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -15,6 +16,7 @@ from kg.errors import InputError, QueryTimeout, ServerError
 from kg.server.endpoint import Endpoint
 
 _PAUSES = (0, 0.5, 2)  # before each new try, where the server has gone or asks for one
+_FAILED_DISK = re.compile(r"TransactionCommitFailed|TransactionLogError|needs to be restarted")
 _drivers: dict[tuple[int, Endpoint], neo4j.Driver] = {}  # A child keeps its parent's here, unused and unclosed.
 _lock = threading.Lock()
 
@@ -68,10 +70,13 @@ def sendable(parameters: Mapping[str, Any]) -> dict[str, Any]:
 
 
 class Database:
-    """`locate` gives the server's address. It is asked again after a failure, as our own server may have moved."""
+    """`locate` gives the server's address. It is asked again after a failure, as our own server may have moved.
 
-    def __init__(self, locate: Callable[[], Endpoint]) -> None:
-        self._locate = locate
+    `stop` stops a server of our own, which after a failed write to its disk answers nothing until it is started again.
+    """
+
+    def __init__(self, locate: Callable[[], Endpoint], stop: Callable[[], None] | None = None) -> None:
+        self._locate, self._stop = locate, stop
         self._endpoint: Endpoint | None = None
 
     @property
@@ -100,6 +105,12 @@ class Database:
             raise Unreachable(f"Neo4j at {endpoint.uri} did not answer: {error}") from error
         except exceptions.Neo4jError as error:
             code = error.code or ""
+            if _FAILED_DISK.search(f"{code} {error.message}"):
+                if self._stop:
+                    self._stop()
+                    self.relocate()
+                problem = f"Neo4j at {endpoint.uri} could not write; is its disk full? It says: {error.message}"
+                raise (Unreachable if self._stop else ServerError)(problem) from error
             if "TimedOut" in code:
                 raise QueryTimeout("the query ran past its time limit") from error
             if "AccessMode" in code:

@@ -57,10 +57,10 @@ class ManagedServer:
             self._sweep_unless_loading()
             return store.start()
 
-    def stop(self) -> None:
+    def stop(self, *, cleanly: bool = True) -> None:
         with self._lock("server"):
             if store := self.current():
-                store.stop()
+                store.stop(cleanly=cleanly)
             self._sweep_unless_loading()
 
     def status(self) -> dict[str, Any]:

@@ -120,6 +120,10 @@ class Store:
                 return Endpoint(f"bolt://127.0.0.1:{port}", "neo4j", self.password_file.read_text(), "neo4j")
         return None
 
+    def _disk_is_full(self) -> bool:
+        """Neo4j would then try to write for ever, whether it is starting or stopping."""
+        return shutil.disk_usage(self.folder).free < 1 << 20
+
     def start(self) -> Endpoint:
         self.stop()  # A start that was interrupted may have left a process that holds the store.
         with socket.socket() as probe:
@@ -133,6 +137,8 @@ class Store:
             self._read_ahead()
             deadline = time.monotonic() + START_SECONDS
             while not _listens(port):  # Neo4j opens its port last.
+                if self._disk_is_full():
+                    raise ServerError(f"Neo4j cannot start, as the disk of {self.folder} is full; free some room")
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise self._failure(f"Neo4j did not start in {self.folder}", "server.log")
                 time.sleep(0.05)
@@ -162,7 +168,7 @@ class Store:
                     process.terminate()
                     # A server that another live process started stays a zombie, for which `wait` would never return.
                     while process.status() != psutil.STATUS_ZOMBIE or process.num_threads() > 1:
-                        if time.monotonic() >= deadline:
+                        if time.monotonic() >= deadline or self._disk_is_full():
                             process.kill()
                         time.sleep(0.02)
 

@@ -8,6 +8,7 @@ import stat
 import subprocess
 import sys
 import time
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -109,6 +110,26 @@ def test_a_killed_load_leaves_the_graph_and_the_next_load_tidies_up(own, tmp_pat
     assert own.edges("a")[0].surface_text == "two\nlines"
     assert len(javas(own.home)) == len(list(own.home.glob("neo4j/store-*"))) == 1
     assert not any(each.is_running() and each.status() != psutil.STATUS_ZOMBIE for each in left)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="it limits another process")
+def test_a_server_that_could_not_write_is_started_again(own):
+    before = own.info()
+    (process,) = javas(own.home)
+    process.rlimit(psutil.RLIMIT_FSIZE, (1, 1))
+    with pytest.raises(ServerError, match="is its disk full"):
+        own.cypher("CREATE (:Lost)", write=True)
+    assert kg.connect(own.home).info() == before
+    assert not own.cypher("MATCH (n:Lost) RETURN n")
+
+
+def test_a_full_disk_stops_a_start_at_once(own, monkeypatch):
+    own.server.stop()
+    with monkeypatch.context() as patch:
+        patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
+        with pytest.raises(ServerError, match="is full"):
+            own.server.start()
+    assert own.info()["edges"]
 
 
 def test_a_load_keeps_other_data_in_our_own_server(own, tmp_path):
