@@ -27,6 +27,7 @@ sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests import support
 
 torch.set_num_threads(1)
+SWITCHING = "switching"
 
 
 def digest(value):
@@ -61,7 +62,7 @@ class Job:
 
 
 class LoadJob(Job):
-    name = "load"
+    name, bytes = "load by bulk import", 2_000_000
 
     def reset(self):
         kg.connect().load("old.csv")
@@ -74,6 +75,24 @@ class LoadJob(Job):
         return graph.info(), graph.cypher("MATCH (:Concept)-[r]->() RETURN count(r) AS n")[0]["n"]
 
     result = state
+
+
+class StagedLoadJob(LoadJob):
+    """A server that holds other data is loaded as someone else's is. Readers refuse it until a switch is finished."""
+
+    name = "load through Cypher"
+
+    def reset(self):
+        kg.connect().db.write("MERGE (:Other)")
+        super().reset()
+
+    def state(self):
+        try:
+            return super().state(), len(kg.connect().cypher("MATCH (n:Other) RETURN n"))
+        except kg.KgError as error:
+            if "is switching graphs" not in str(error):
+                raise
+            return SWITCHING
 
 
 class EmbeddingJob(Job):

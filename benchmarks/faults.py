@@ -1,7 +1,8 @@
 """Kills, full disks and damaged files at random points, on a small model-written graph and a server of its own.
 
 After each fault the old state or the new must be whole, a rerun must finish and equal an undisturbed run, no draft
-may be left, and only the one server may be running. A disk is filled by capping the size of the process's files.
+may be left, and only the one server may be running. A kill that comes after its job has ended is tried again.
+The disk is filled for real under --disk, and otherwise by capping the size of the job's files.
 Jobs run in forks of this process, which itself does no work that starts threads.
 """
 
@@ -19,7 +20,18 @@ from pathlib import Path
 
 import psutil
 from common import arguments, report, timed
-from fault_jobs import CacheJob, DownloadJob, EmbeddingJob, ImportJob, JarJob, LoadJob, TrainingJob, prepare
+from fault_jobs import (
+    SWITCHING,
+    CacheJob,
+    DownloadJob,
+    EmbeddingJob,
+    ImportJob,
+    JarJob,
+    LoadJob,
+    StagedLoadJob,
+    TrainingJob,
+    prepare,
+)
 
 import kg
 from kg.errors import KgError
@@ -27,7 +39,10 @@ from kg.errors import KgError
 parser = arguments(__doc__)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--share", type=float, default=1.0, help="of the 200 trials")
+parser.add_argument("--disk", help="an empty file system of about 1 GB to work in and fill, such as a tmpfs")
+parser.add_argument("--only", default="", help="a part of the name of the jobs to try")
 args = parser.parse_args()
+TOO_LATE = "too late"
 rng, fork = random.Random(args.seed), multiprocessing.get_context("fork")
 
 
@@ -78,12 +93,13 @@ def kill(job, seconds):
     running = start(job.run)
     time.sleep(rng.uniform(0, seconds))
     running[0].kill()
-    return outcome(*running)[1]
+    return outcome(*running)[1] or TOO_LATE
 
 
 def kill_neo4j(job, seconds):
     running = start(job.run)
-    time.sleep(rng.uniform(0, seconds))
+    if running[1].poll(rng.uniform(0, seconds)):
+        return outcome(*running)[1] or TOO_LATE
     for each in servers():
         with suppress(psutil.NoSuchProcess):
             each.kill()
@@ -91,7 +107,25 @@ def kill_neo4j(job, seconds):
 
 
 def fill_disk(job, seconds):
-    return outcome(*start(job.run, int(job.bytes * rng.random()) + 1))[1]
+    room = int(job.bytes * rng.random()) + 1
+    if not args.disk:
+        return outcome(*start(job.run, room))[1]
+    with tempfile.TemporaryFile(dir=folder) as ballast:
+        os.posix_fallocate(ballast.fileno(), 0, shutil.disk_usage(folder).free - room)
+        return outcome(*start(job.run))[1]
+
+
+def fail_neo4js_writes(job, seconds):
+    """Its log has room set aside, so on a small graph a full disk never reaches it."""
+    running = start(job.run)
+    if running[1].poll(rng.uniform(0, seconds / 2)):
+        return outcome(*running)[1] or TOO_LATE
+    for each in servers():
+        each.rlimit(psutil.RLIMIT_FSIZE, (1, resource.RLIM_INFINITY))
+    seen = outcome(*running)[1]
+    for each in servers():
+        each.rlimit(psutil.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
+    return seen
 
 
 def truncate(job, seconds):
@@ -106,12 +140,13 @@ def eight_at_once(job, seconds):
 
 
 TRIALS = {
-    LoadJob: {kill: 3, kill_neo4j: 2},
-    EmbeddingJob: {kill: 20, kill_neo4j: 2},
-    CacheJob: {kill: 25, kill_neo4j: 2, fill_disk: 12, truncate: 12, eight_at_once: 3},
-    ImportJob: {kill: 50, fill_disk: 25},
-    TrainingJob: {kill: 14, kill_neo4j: 2, fill_disk: 8},
-    DownloadJob: {truncate: 18},
+    LoadJob: {kill: 12, kill_neo4j: 4, fill_disk: 4},
+    StagedLoadJob: {kill: 20, kill_neo4j: 4, fail_neo4js_writes: 4},
+    EmbeddingJob: {kill: 20, kill_neo4j: 4, fail_neo4js_writes: 4},
+    CacheJob: {kill: 20, kill_neo4j: 4, fill_disk: 10, truncate: 10, eight_at_once: 3},
+    ImportJob: {kill: 25, fill_disk: 15},
+    TrainingJob: {kill: 14, kill_neo4j: 3, fill_disk: 8},
+    DownloadJob: {truncate: 10},
     JarJob: {truncate: 2},
 }
 
@@ -120,30 +155,34 @@ def trial(job, fault, seconds, expected):
     call(job.reset)
     old = call(job.state)
     seen = fault(job, seconds) or "went on"
+    if seen == TOO_LATE:
+        return trial(job, fault, 0.9 * seconds, expected)
     assert not seen.startswith(("traceback", "hang")), seen
     state = call(job.state)
     if not job.finished():
         call(job.run)
-    assert state in (old, call(job.state)), "neither the old state nor the new"
+    assert state in (old, call(job.state), SWITCHING), "neither the old state nor the new"
     assert call(job.result) == expected, "the result differs"
     assert len(servers()) <= 1, "a Java process is orphaned"
     assert not (drafts := list(folder.rglob(".*.????????-*-????????"))), drafts
-    return seen.partition(":")[0]
+    return seen.partition(":")[0] + (", while switching" if state == SWITCHING else "")
 
 
-folder, failures = Path(tempfile.mkdtemp()), 0
+folder, failures = Path(tempfile.mkdtemp(dir=args.disk)), 0
 os.environ.pop("NEO4J_URI", None)
 os.environ.update(KG_HOME=str(folder / "home"), KG_JAVA_OPTIONS="-XX:TieredStopAtLevel=1", KG_PAGE_CACHE="128m")
 os.chdir(folder)
 try:
     call(prepare)
     for kind, faults in TRIALS.items():
+        if args.only not in kind.name and kind is not LoadJob:
+            continue
         job = kind()
         for _ in range(1 if kind is LoadJob else 2):  # The first time also compiles.
             call(job.reset)
             seconds, _ = timed(call, job.run)
         expected = call(job.result)
-        for fault, times in faults.items():
+        for fault, times in faults.items() if args.only in kind.name else ():
             seen = Counter()
             for _ in range(max(round(times * args.share), 1)):
                 try:
