@@ -2,6 +2,7 @@
 
 A size is a dump and a number of copies of the dialogs and the questions. Jobs of seconds or more are thin wrappers of
 their Python calls, so only the command is timed. Trainings are one short epoch, and show what surrounds the steps.
+The embedding is of the English concepts, as the dialogs are English.
 """
 
 import json
@@ -75,7 +76,8 @@ def measure(dump, copies, folder):
 
     cli("--help")
     cli("load", dump, "--language", args.language)
-    cli("embed train", "--epochs", 1, "--name", "e")
+    cli("info")
+    cli("embed train", "--epochs", 1, "--language", "en", "--name", "e")
     graph = kg.connect()
     with serving() as site, requests.Session() as session:
         for name, (words, call, route) in QUERIES.items():
@@ -100,7 +102,9 @@ def measure(dump, copies, folder):
             "subgraph", cli_ms=1000 * seconds, cli_gb=memory, python_ms=called["median_ms"], http_ms=posted["median_ms"]
         )
     cli("embed predict", "dog", "IsA", "?")
+    cli("embed evaluate", "--sample", 200)
     cli("embed export", "e", folder / "e.safetensors")
+    cli("embed import", folder / "e.safetensors")
     cli("export", folder / "facts.csv", "--relation", "UsedFor")
     cli("features import", args.regions, "--name", "regions")
     with peak_memory() as peak:
@@ -108,8 +112,10 @@ def measure(dump, copies, folder):
         first, _ = timed(next, iter(data.loader(32, shuffle=True)))
     report("VisDial in Python, empty cache", opening_s=seconds, first_batch_s=first, peak_gb=peak["gb"])
     del data
+    cli("cache clear")
     cli("cache warm", dialogs)
     cli("cache export", folder / "bundle", few)
+    cli("cache import", folder / "bundle")
     short = "--features", "regions", "--preset", "small", "--epochs", 1
     cli("train dialog", "--train", few, "--val", few, *short, "--out", folder / "dialog")
     cli("evaluate", folder / "dialog")
@@ -119,6 +125,8 @@ def measure(dump, copies, folder):
     cli("report", folder / "dialog", folder / "vqa", "e", "--out", folder / "report.html")
     cli("train gan", "--train", args.asked, "--images", args.photographs, *short[2:], "--out", folder / "gan")
     cli("features extract", args.photographs, "--encoder", folder / "gan", "--name", "drawn")
+    (folder / "own.csv").write_text("guide dog,UsedFor,finding the way\n")
+    cli("load --add", folder / "own.csv")
 
 
 for dump, copies in args.size:

@@ -20,7 +20,7 @@ assert Path(kg.__file__).parents[1].name == "installed"
 try:
     kg.__main__.run()
 finally:
-    assert not {"torch", "pykeen", "lightning", "transformers"} & sys.modules.keys()
+    print("heavy:", {"torch", "pykeen", "lightning", "transformers"} & sys.modules.keys(), file=sys.stderr)
 """
 
 
@@ -37,6 +37,7 @@ def test_it_holds_every_file_and_answers_without_torch_in_a_home_with_a_space_an
         line = sys.executable, "-c", QUERY, *words
         done = subprocess.run(line, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+        assert done.stderr.endswith("heavy: set()\n")
         return done.stdout
 
     try:
