@@ -18,6 +18,7 @@ from kg.subgraphs.options import Pin
 from kg.subgraphs.rounds import Round, readable
 
 BUILD_AT_ONCE = 4096  # dialogs; they share most of their words, so one query serves them all
+_BUILD_FIRST = 128
 
 
 class Source(Protocol):
@@ -33,8 +34,8 @@ class Source(Protocol):
     def relation_vectors(self) -> Table: ...
 
 
-def chunks(dialogs: Sequence[Dialog]) -> Iterator[Sequence[Dialog]]:
-    return (dialogs[start : start + BUILD_AT_ONCE] for start in range(0, len(dialogs), BUILD_AT_ONCE))
+def chunks(dialogs: Sequence[Dialog], size: int = BUILD_AT_ONCE) -> Iterator[Sequence[Dialog]]:
+    return (dialogs[start : start + size] for start in range(0, len(dialogs), size))
 
 
 class Subgraphs:
@@ -87,12 +88,16 @@ class Subgraphs:
         return {"rounds": rounds, "built": built, "bytes": self.cache.stats()["bytes"]}
 
     def _next_missing(self, upcoming: Sequence[Dialog]) -> dict[str, Dialog]:
-        """Each search goes on where the last one ended, so that an epoch looks through its dialogs once."""
+        """Each search goes on where the last one ended, so that an epoch looks through its dialogs once.
+
+        The first takes few, so that someone who wants one batch does not wait for thousands.
+        """
         start, found = self._searched % len(upcoming), dict[str, Dialog]()
-        for chunk in chunks([*upcoming[start:], *upcoming[:start]]):
+        size = BUILD_AT_ONCE if self._searched else _BUILD_FIRST
+        for chunk in chunks([*upcoming[start:], *upcoming[:start]], size):
             found |= self.missing(chunk, verify=False)
             self._searched += len(chunk)
-            if len(found) >= BUILD_AT_ONCE // 2:
+            if len(found) >= size // 2:
                 break
         return found
 
