@@ -9,6 +9,7 @@ Jobs run in forks of this process, which itself does no work that starts threads
 import multiprocessing
 import os
 import random
+import re
 import resource
 import shutil
 import sys
@@ -40,7 +41,7 @@ parser = arguments(__doc__)
 parser.add_argument("--seed", type=int, default=0)
 parser.add_argument("--share", type=float, default=1.0, help="of the 200 trials")
 parser.add_argument("--disk", help="an empty file system of about 1 GB to work in and fill, such as a tmpfs")
-parser.add_argument("--only", default="", help="a part of the name of the jobs to try")
+parser.add_argument("--only", default="", help="a regular expression for the names of the jobs to try")
 args = parser.parse_args()
 TOO_LATE = "too late"
 rng, fork = random.Random(args.seed), multiprocessing.get_context("fork")
@@ -175,14 +176,14 @@ os.chdir(folder)
 try:
     call(prepare)
     for kind, faults in TRIALS.items():
-        if args.only not in kind.name and kind is not LoadJob:
+        if not re.search(args.only, kind.name) and kind is not LoadJob:
             continue
         job = kind()
         for _ in range(1 if kind is LoadJob else 2):  # The first time also compiles.
             call(job.reset)
             seconds, _ = timed(call, job.run)
         expected = call(job.result)
-        for fault, times in faults.items() if args.only in kind.name else ():
+        for fault, times in faults.items() if re.search(args.only, kind.name) else ():
             seen = Counter()
             for _ in range(max(round(times * args.share), 1)):
                 try:

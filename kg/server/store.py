@@ -103,7 +103,10 @@ class Store:
         log = f"{arguments[0]}.log"
         process = self._java(log, "org.neo4j.cli.AdminTool", *arguments, quick=quick)
         try:
-            if process.wait():
+            while process.poll() is None:
+                self._require_room()
+                time.sleep(0.05)
+            if process.returncode:
                 raise self._failure(f"neo4j-admin {' '.join(arguments[:2])} failed", log)
         finally:
             process.kill()
@@ -121,8 +124,12 @@ class Store:
         return None
 
     def _disk_is_full(self) -> bool:
-        """Neo4j would then try to write for ever, whether it is starting or stopping."""
+        """Neo4j would then try to write for ever, whether it is importing, starting or stopping."""
         return shutil.disk_usage(self.folder).free < 1 << 20
+
+    def _require_room(self) -> None:
+        if self._disk_is_full():
+            raise ServerError(f"the disk of {self.folder} is full; free some room for Neo4j")
 
     def start(self) -> Endpoint:
         self.stop()  # A start that was interrupted may have left a process that holds the store.
@@ -137,8 +144,7 @@ class Store:
             self._read_ahead()
             deadline = time.monotonic() + START_SECONDS
             while not _listens(port):  # Neo4j opens its port last.
-                if self._disk_is_full():
-                    raise ServerError(f"Neo4j cannot start, as the disk of {self.folder} is full; free some room")
+                self._require_room()
                 if process.poll() is not None or time.monotonic() > deadline:
                     raise self._failure(f"Neo4j did not start in {self.folder}", "server.log")
                 time.sleep(0.05)

@@ -123,12 +123,14 @@ def test_a_server_that_could_not_write_is_started_again(own):
     assert not own.cypher("MATCH (n:Lost) RETURN n")
 
 
-def test_a_full_disk_stops_a_start_at_once(own, monkeypatch):
+def test_a_full_disk_stops_a_start_and_an_import_at_once(own, monkeypatch):
     own.server.stop()
     with monkeypatch.context() as patch:
         patch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=0))
         with pytest.raises(ServerError, match="is full"):
             own.server.start()
+        with pytest.raises(ServerError, match="is full"), own.server.replacement() as store:
+            store.admin("database", "import", "full", "neo4j")
     assert own.info()["edges"]
 
 
