@@ -94,6 +94,12 @@ def as_tensors(fields: dict[str, Any]) -> dict[str, Any]:
     return fields | {name: each.long() if each.dtype == torch.int32 else each for name, each in tensors.items()}
 
 
+def mapped(table: Table, column: str = "values") -> Tensor:
+    """A column as a tensor, with no copy. It must only be read, as the map is read-only."""
+    with warnings.catch_warnings(action="ignore"):
+        return torch.from_numpy(table.columns[column])
+
+
 def padded_regions(
     table: Table, images: np.ndarray, most: int | None = None, columns: Sequence[str] = ("values",)
 ) -> tuple[Tensor, list[Tensor | None]]:
@@ -106,8 +112,7 @@ def padded_regions(
     width = max(counts)
 
     def padded(name: str) -> Tensor:
-        with warnings.catch_warnings(action="ignore"):  # The map is read-only, and is only read.
-            column = torch.from_numpy(table.columns[name])
+        column = mapped(table, name)
         column = column[:, :width] if name == "relations" else column
         batch = (torch.empty if min(counts) == width else torch.zeros)(len(spans), width, *column.shape[1:])
         for rows, span, count in zip(batch, spans, counts, strict=True):

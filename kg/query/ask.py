@@ -9,7 +9,7 @@ import msgspec
 from kg.errors import NotFound
 from kg.query.results import Edge
 from kg.relations import CONCEPTNET, match_relation
-from kg.server.database import Database, quoted
+from kg.server.database import Database
 from kg.state import check_ready
 
 TIME_LIMIT = 30.0  # seconds
@@ -60,9 +60,3 @@ def relationship_types(db: Database, names: str | Iterable[str] | None) -> list[
 
 def all_types(db: Database) -> list[str]:
     return db.read("CALL db.relationshipTypes() YIELD relationshipType RETURN collect(relationshipType)")[0][0]
-
-
-def typed(types: Iterable[str]) -> str:
-    """What follows a relationship's variable in a pattern."""
-    listed = "|".join(map(quoted, types))
-    return listed and f":{listed}"

@@ -5,11 +5,11 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from kg.errors import InputError, unknown, within
-from kg.query.ask import EDGE, EDGE_ORDER, MAX_LIMIT, WEIGHT, ask, edge, typed
+from kg.query.ask import EDGE, EDGE_ORDER, MAX_LIMIT, WEIGHT, ask, edge
 from kg.query.lookup import Term, check_language, existing, readings, resolve
 from kg.query.results import Edge, Result
 from kg.relations import SYMMETRIC
-from kg.server.database import Database
+from kg.server.database import Database, typed
 from kg.terms import language_of, split_uri
 
 MAX_TERMS = 100_000

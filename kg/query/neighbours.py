@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 from kg.errors import within
-from kg.query.ask import EDGE, EDGE_ORDER, MAX_LIMIT, WEIGHT, ask, edge, typed
+from kg.query.ask import EDGE, EDGE_ORDER, MAX_LIMIT, WEIGHT, ask, edge
 from kg.query.lookup import resolve
 from kg.query.results import Result
-from kg.server.database import Database
+from kg.server.database import Database, typed
 
 _PARENTS = f"""
 UNWIND $uris AS uri MATCH (:Concept {{uri: uri}})-[r:IsA|InstanceOf]->(parent:Concept)

@@ -10,11 +10,11 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 from kg.errors import InputError, within
-from kg.query.ask import EDGE, TIME_LIMIT, WEIGHT, all_types, ask, edge, typed
+from kg.query.ask import EDGE, TIME_LIMIT, WEIGHT, all_types, ask, edge
 from kg.query.lookup import existing, resolve
 from kg.query.results import Path, Result
 from kg.relations import merged_as
-from kg.server.database import Database
+from kg.server.database import Database, typed
 from kg.subgraphs.words import STOP_WORDS
 
 MAX_LENGTH = 8

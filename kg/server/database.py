@@ -5,7 +5,7 @@ import os
 import re
 import threading
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
@@ -56,6 +56,12 @@ def quoted(name: str) -> str:
     if "\\u" in name:  # Cypher would read it as an escape, even between backticks.
         raise InputError(f"the name {name!r} cannot be used in a query")
     return f"`{name.replace('`', '``')}`"
+
+
+def typed(types: Iterable[str]) -> str:
+    """What follows a relationship's variable in a pattern."""
+    listed = "|".join(map(quoted, types))
+    return listed and f":{listed}"
 
 
 class _Unlogged(list[Any]):

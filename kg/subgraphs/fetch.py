@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kg.server.database import Database, quoted
+from kg.server.database import Database, quoted, typed
 from kg.state import Scoring
 from kg.subgraphs.options import Pin
 from kg.view.triples import unpack
@@ -18,7 +18,7 @@ CALL (scored) {{
     UNWIND CASE WHEN scored THEN $seeds END AS uri
     MATCH (seed:Concept {{uri: uri}})
     CALL (seed) {{
-        MATCH (seed)-[r:{types}]-(other) RETURN other, r
+        MATCH (seed)-[r{types}]-(other) RETURN other, r
         UNION ALL
         RETURN seed AS other, null AS r
     }}
@@ -59,7 +59,7 @@ def fetch(
     """
     uris, triples, scores, bookmark = list[str](), list[int](), list[float](), None
     if seeds and types:
-        query = _NEIGHBOURHOOD.format(types="|".join(map(quoted, types)), score=quoted(scoring.key))
+        query = _NEIGHBOURHOOD.format(types=typed(types), score=quoted(scoring.key))
         parts = 1 + (db.read(_DEGREES, seeds=list(seeds))[0][0] // MAX_EXPANDED if len(seeds) > _FEW_SEEDS else 0)
         for part in range(parts):
             rows, bookmark = db.run(query, scoring._asdict() | {"seeds": list(seeds), "parts": parts, "part": part})

@@ -8,7 +8,7 @@ import polars as pl
 from kg.common.threads import in_batches
 from kg.errors import InputError
 from kg.server.batches import frame, pages_by_uri
-from kg.server.database import Database, quoted
+from kg.server.database import Database, quoted, typed
 
 _CONCEPT = {"uri": pl.String, "node": pl.Int64, "id": pl.Int64, "degree": pl.Int64}
 
@@ -38,7 +38,7 @@ def read_concepts(db: Database) -> pl.DataFrame:
 def read_ends(db: Database, types: Sequence[str]) -> pl.DataFrame:
     """`uri` and `node` of only the concepts that these types touch, with an `id` that holds for this frame alone."""
     query = (
-        f"MATCH ()-[r:{'|'.join(map(quoted, types))}]->() UNWIND [startNode(r), endNode(r)] AS c WITH DISTINCT c "
+        f"MATCH ()-[r{typed(types)}]->() UNWIND [startNode(r), endNode(r)] AS c WITH DISTINCT c "
         "WHERE c:Concept AND c.uri STARTS WITH '/c/' RETURN collect(c.uri), collect(id(c))"
     )
     return frame(db.read(query)[0].values(), {"uri": pl.String, "node": pl.Int64}).with_row_index("id")

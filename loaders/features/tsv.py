@@ -46,5 +46,5 @@ def _parse(fields: list[str]) -> Columns:
 
 
 def _decode(field: str, dtype: str) -> np.ndarray:
-    text = field.removeprefix("b'").removesuffix("'")  # The published script writes that under Python 3.
+    text = field.removeprefix("b'").removesuffix("'")  # Python 3's csv writes bytes that way.
     return np.frombuffer(pybase64.b64decode(text, validate=True), dtype)

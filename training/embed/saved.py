@@ -1,6 +1,5 @@
 """A trained embedding's other files, its model and its triples, and a run opened again from them."""
 
-import warnings
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from kg.common.files import PathLike, home_folder
 from kg.embeddings.files import Embedding, EmbeddingFolder
 from kg.errors import InputError
 from kg.query.results import Result
+from loaders.batches import mapped
 from loaders.hub import choose_device
 from training.embed.algebra import algebra_of, tables_of
 from training.embed.data import SPLITS, Triples
@@ -94,8 +94,7 @@ class Experiment:
     def _scores(self, given: int, way: int) -> np.ndarray:
         if not (algebra := self._algebra):
             return self.ranker().scores(*torch.tensor([[given], [way]], device=self._device))[0].cpu().numpy()
-        with warnings.catch_warnings(action="ignore"):  # The map is read-only, and is only read.
-            entities = torch.from_numpy(self.embedding.entities.values)
+        entities = mapped(self.embedding.entities)
         relation = algebra.both_ways(self._weights[_RELATIONS], self.settings.reciprocal)[way]
         query = algebra.query(entities[given], relation)
         return torch.cat([algebra.pairs(query, part) for part in entities.split(4096)]).numpy()
