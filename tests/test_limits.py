@@ -1,4 +1,4 @@
-"""Each limit in docs/reference.md, in a process whose memory is capped: a refusal that names it, within seconds."""
+"""The limits in docs/reference.md, mostly in a process whose memory is capped: a refusal, within seconds."""
 
 import json
 import struct
@@ -17,7 +17,7 @@ from kg.query import ask
 from kg.questions import read_questions
 from tests.support import give_embedding, write_dump
 
-CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (1 << 30,) * 2); "
+CAP = "import resource; resource.setrlimit(resource.RLIMIT_DATA, (600 << 20,) * 2); "
 KG = sys.executable, "-c", CAP + "import kg.__main__ as m; m.run()"
 ENDLESS = "UNWIND range(1, 100000) AS a UNWIND range(1, 100000) AS b RETURN sum(a % b) AS answer"
 SECONDS = 30

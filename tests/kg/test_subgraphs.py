@@ -85,6 +85,7 @@ def test_many_dialogs_in_several_threads_and_queries_equal_each_alone(graph, tmp
     dialogs = [kg.Dialog(" ".join(rng.sample(WORDS, 3)), rng.sample(WORDS, 2), rng.sample(WORDS, 1)) for _ in range(40)]
     alone = [pinned.arrays([dialog]) for dialog in dialogs]
     monkeypatch.setattr(service, "BUILD_AT_ONCE", 4)
+    monkeypatch.setattr(service, "_BUILD_FIRST", 2)
     monkeypatch.setattr(fetch, "MAX_EXPANDED", 40)
     monkeypatch.setattr(fetch, "_FEW_SEEDS", 0)
     for fill in (lambda: pinned.warm(dialogs * 2), lambda: [pinned.arrays([each], dialogs) for each in dialogs[::-4]]):
